@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/.installed
+
+# uv only reads the lock file. pip does the installing, so its index settings apply.
+.venv/.installed: pyproject.toml uv.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv export --quiet --frozen --all-groups --no-hashes --output-file .venv/locked.txt
+	$(BIN)/python -m pip install --no-deps --progress-bar off --requirement .venv/locked.txt
+	touch $@
+
+demo: install
+	$(BIN)/stepsmith demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,116 @@
+"""A few-shot φ, adapted to the user's own examples."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from stepsmith.arrays import Array, NamedArrays
+from stepsmith.data.preprocessing import ImageSource
+from stepsmith.errors import DivergedError, InputError
+from stepsmith.networks import network_for
+from stepsmith.networks.base import Network
+from stepsmith.rules import rule_for
+from stepsmith.runtime import compiled, tf
+from stepsmith.spec import JobSpec
+from stepsmith.tasks.base import Examples
+from stepsmith.tasks.few_shot import FewShotTask, support_batches
+from stepsmith.unroll import Unroll
+from stepsmith.weights import Weights
+
+_PREDICTION_BATCH = 256
+
+
+class Classifier:
+    classes: list[Any]
+    """The labels, sorted, in the order of `predict_proba`'s columns."""
+
+    def __init__(
+        self, weights: Weights, images: Iterable[ImageSource], labels: Iterable[Hashable]
+    ) -> None:
+        spec, self._preprocessing = weights.metadata.spec, weights.metadata.preprocessing
+        inputs = self._inputs(images)
+        self.classes, indices = _index_labels(labels, len(inputs))
+        head = weights.phi.get("start/head/bias")
+        if head is not None and len(head) != len(self.classes):
+            raise InputError(
+                f"this φ has a head for exactly {len(head)} classes, not {len(self.classes)}; "
+                'one trained with model.head "zero" takes any number'
+            )
+        network = network_for(spec.model, self._preprocessing.shape, len(self.classes))
+        self._compiled = _compile(spec.model_dump_json(), network)
+        support = Examples(inputs, indices)
+        self._params, self._context = self._compiled.adapt(
+            weights.phi, support, support_batches(spec, len(inputs))
+        )
+        if not all(np.isfinite(tensor).all() for tensor in self._params):
+            raise DivergedError("φ diverged on these examples")
+
+    def predict_proba(self, images: Iterable[ImageSource]) -> NDArray[np.float32]:
+        """[images, classes]. Each row is the same whatever other images come with it."""
+        inputs = self._inputs(images)
+        batches = [
+            self._compiled.predict(
+                self._params, self._context, inputs[start : start + _PREDICTION_BATCH]
+            )
+            for start in range(0, len(inputs), _PREDICTION_BATCH)
+        ]
+        return np.concatenate([np.empty((0, len(self.classes)), np.float32), *batches])
+
+    def predict(self, images: Iterable[ImageSource]) -> list[Any]:
+        return [self.classes[index] for index in self.predict_proba(images).argmax(axis=1)]
+
+    def _inputs(self, images: Iterable[ImageSource]) -> NDArray[np.float32]:
+        if isinstance(images, str | PathLike | Image.Image) or _is_one_picture(images):
+            raise InputError("expected a list of images; put a single image in a list")
+        pixels = np.array([self._preprocessing.pixels(image) for image in images], np.uint8)
+        return self._preprocessing.inputs(pixels.reshape(-1, *self._preprocessing.shape))
+
+
+def _is_one_picture(images: object) -> bool:
+    """The rows of an RGB array would otherwise pass for grey images three pixels wide."""
+    return isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (1, 3, 4)
+
+
+def _index_labels(labels: Iterable[Hashable], images: int) -> tuple[list[Any], NDArray[np.int32]]:
+    # Array scalars become Python's own, so that equal labels are one class.
+    plain = [np.asarray(label).item() if hasattr(label, "__array__") else label for label in labels]
+    if len(plain) != images:
+        raise InputError(f"got {images} images but {len(plain)} labels")
+    classes: list[Any] = list(dict.fromkeys(plain))
+    if len(classes) < 2:
+        raise InputError(f"a classifier needs examples of at least 2 classes, not {len(classes)}")
+    with suppress(TypeError):  # labels with no order stay as they came
+        classes = sorted(classes)
+    index_of = {label: index for index, label in enumerate(classes)}
+    return classes, np.array([index_of[label] for label in plain], np.int32)
+
+
+class _Compiled:
+    def __init__(self, spec: JobSpec, network: Network) -> None:
+        self._network = network
+        self._unroll = Unroll(rule_for(spec.method), spec.method.inner_steps)
+        self.adapt = compiled(self._adapt)
+        self.predict = compiled(self._predict)
+
+    def _adapt(
+        self, phi: NamedArrays, support: Examples, batches: Array | None
+    ) -> tuple[list[Array], NamedArrays]:
+        task = FewShotTask(self._network, support, batches, queries=support)
+        steps = tf.constant(self._unroll.total_steps)
+        end, _ = self._unroll.advance(phi, task, self._unroll.start(phi, task), steps)
+        return end.params, self._network.context(end.params, support.images)
+
+    def _predict(self, params: Sequence[Array], context: NamedArrays, images: Array) -> Array:
+        return tf.nn.softmax(self._network.logits(params, images, context))
+
+
+@lru_cache(maxsize=8)
+def _compile(spec_json: str, network: Network) -> _Compiled:
+    """Compiling takes a second and adapting milliseconds, so classifiers share their graphs."""
+    return _Compiled(JobSpec.model_validate_json(spec_json), network)

@@ -1,0 +1,1 @@
+"""Datasets, and the one path from an image to a network's input."""

@@ -1,0 +1,1 @@
+"""Scoring φ, tuning the baselines, and the result document that compares them."""

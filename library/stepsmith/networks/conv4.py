@@ -1,0 +1,58 @@
+"""The four-block convolutional network of the few-shot literature (Vinyals et al., 2016)."""
+
+from stepsmith.arrays import Array, NamedArrays, Shape
+from stepsmith.networks.base import NORM_EPSILON, Network
+from stepsmith.runtime import tf
+
+
+class Conv4(Network):
+    def _kernel_shapes(self) -> list[Shape]:
+        height, width, channels = self.image_shape
+        shapes: list[Shape] = []
+        for filters in self.widths:
+            shapes.append((3, 3, channels, filters))
+            channels = filters
+            if min(height, width) >= 2:
+                height, width = height // 2, width // 2
+        return [*shapes, (height * width * channels, self.classes)]
+
+    def _linear(self, x: Array, kernel: Array) -> Array:
+        return tf.nn.conv2d(x, kernel, 1, "SAME")
+
+    def _pool(self, x: Array) -> Array:
+        return tf.nn.max_pool2d(x, 2, 2, "VALID") if min(x.shape[1:3]) >= 2 else x
+
+    def _batch_norm_block(
+        self,
+        block: int,
+        x: Array,
+        kernel: Array,
+        gain: Array,
+        offset: Array,
+        context: NamedArrays | None,
+    ) -> Array:
+        """The same function as the plain block, by two faster routes."""
+        if block == 0:
+            context = {} if context is None else context
+            if "moments0" not in context:
+                context["moments0"] = _moments_from_patches(x, kernel)
+        elif context is None and x.dtype == tf.float32:  # the fused kernel has no float64
+            y = self._linear(x, kernel)
+            y, _, _ = tf.compat.v1.nn.fused_batch_norm(y, gain, offset, epsilon=NORM_EPSILON)
+            return self._pool(y)
+        return super()._batch_norm_block(block, x, kernel, gain, offset, context)
+
+
+def _moments_from_patches(images: Array, kernel: Array) -> tuple[Array, Array]:
+    """Mean and variance of a convolution's output, without a pass over that output.
+
+    The output is linear in the image patches, so its moments are μ·k and kᵀΣk. The patches' μ and Σ
+    do not depend on θ: the graph computes them once for all inner steps.
+    """
+    k = tf.reshape(kernel, [-1, kernel.shape[-1]])
+    patches = tf.image.extract_patches(images, [1, 3, 3, 1], [1] * 4, [1] * 4, "SAME")
+    patches = tf.reshape(patches, [-1, k.shape[0]])
+    mu = tf.reduce_mean(patches, 0, keepdims=True)
+    centred = patches - mu
+    sigma = tf.matmul(centred, centred, transpose_a=True) / tf.cast(tf.shape(patches)[0], k.dtype)
+    return (mu @ k)[0], tf.reduce_sum(k * (sigma @ k), 0)

@@ -1,0 +1,114 @@
+"""What an update rule is: (φ, state, parameters, signal) → (parameters, state)."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
+from stepsmith.spec.base import Schedule
+
+
+class Signal(NamedTuple):
+    """What a rule reads at one step."""
+
+    gradients: Sequence[Array]
+    step: Array
+    """t, counted from 1, in the parameters' dtype."""
+    progress: Array | None = None
+    """The share of the run that is over, in [0, 1), where its length is known."""
+    loss: Array | None = None
+    """Keras gives an optimizer no loss."""
+    scale: Array = 1.0
+    """Multiplies an optimizer's step: this is where schedules and outside rates enter."""
+
+
+class Rule(ABC):
+    """Pure functions only. φ and the state are flat dictionaries, and all state starts at zero."""
+
+    needs_progress = False
+
+    def initial_phi(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> NamedArrays:
+        return {}
+
+    @abstractmethod
+    def state_shapes(self, shapes: Sequence[Shape]) -> dict[str, Shape]: ...
+
+    @abstractmethod
+    def update(
+        self,
+        xp: Namespace,
+        phi: NamedArrays,
+        state: NamedArrays,
+        params: Sequence[Array],
+        signal: Signal,
+    ) -> tuple[list[Array], NamedArrays]: ...
+
+    def initial_state(self, xp: Namespace, params: Sequence[Array]) -> NamedArrays:
+        shapes = self.state_shapes([tuple(theta.shape) for theta in params])
+        return {name: xp.zeros(shape, params[0].dtype) for name, shape in shapes.items()}
+
+    def readings(self, xp: Namespace, state: NamedArrays, params: Sequence[Array]) -> NamedArrays:
+        """Scalars that show what the rule just did, for the curves of a result."""
+        return {}
+
+
+class ClassicRule(Rule):
+    """A hand-designed rule: φ is empty, and each tensor is updated on its own."""
+
+    learning_rate: float | None
+
+    @abstractmethod
+    def slot_shapes(self, shape: Shape) -> dict[str, Shape]: ...
+
+    @abstractmethod
+    def direction(
+        self, xp: Namespace, slots: NamedArrays, theta: Array, g: Array, t: Array
+    ) -> tuple[Array, NamedArrays]:
+        """u in θ ← θ − lr·u, and the tensor's new slots."""
+
+    def rate(self, xp: Namespace, t: Array) -> Array:
+        return self.learning_rate
+
+    def state_shapes(self, shapes: Sequence[Shape]) -> dict[str, Shape]:
+        return {
+            f"{slot}_{index}": slot_shape
+            for index, shape in enumerate(shapes)
+            for slot, slot_shape in self.slot_shapes(shape).items()
+        }
+
+    def update(
+        self,
+        xp: Namespace,
+        phi: NamedArrays,
+        state: NamedArrays,
+        params: Sequence[Array],
+        signal: Signal,
+    ) -> tuple[list[Array], NamedArrays]:
+        rate = self.rate(xp, signal.step) * signal.scale
+        new_params = []
+        new_state: NamedArrays = {}
+        for index, (theta, g) in enumerate(zip(params, signal.gradients, strict=True)):
+            slots = {
+                slot: state[f"{slot}_{index}"] for slot in self.slot_shapes(tuple(theta.shape))
+            }
+            u, slots = self.direction(xp, slots, theta, g, signal.step)
+            new_params.append(theta - rate * u)
+            new_state |= {f"{slot}_{index}": value for slot, value in slots.items()}
+        return new_params, new_state
+
+
+def progress_at(xp: Namespace, t: Array, total_steps: Array) -> Array:
+    """Past the end of the run, progress stays at that of the last step."""
+    return (xp.minimum(t, total_steps) - 1) / total_steps
+
+
+def schedule_factor(xp: Namespace, schedule: Schedule, progress: Array) -> Array:
+    return 1.0 if schedule == "constant" else 0.5 + 0.5 * xp.cos(math.pi * progress)
+
+
+def safe_sqrt(xp: Namespace, x: Array) -> Array:
+    """√x, with a zero derivative at 0, where the true one would put NaN in a meta-gradient."""
+    return xp.sqrt(xp.maximum(x, 1e-36))

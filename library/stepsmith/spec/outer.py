@@ -1,0 +1,60 @@
+"""The `outer` and `evaluation` sections."""
+
+from typing import Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from stepsmith.spec.base import Integer, Number, Schedule, Section
+from stepsmith.spec.classic import SETTINGS
+
+
+def _a_tenth_of_the_steps(given: dict[str, Any]) -> int:
+    return max(1, int(given["steps"]) // 10)
+
+
+class OuterSpec(Section):
+    """The meta-training loop. One outer step is one task and one update of φ."""
+
+    optimizer: Literal["adam", "adafactor", "sgd"] = "adam"
+    settings: dict[str, Any] = Field({}, validate_default=True)
+    """The optimizer's other arguments, such as `beta_1`."""
+    learning_rate: Number | None = Field(0.003, gt=0)
+    """`null` is Adafactor's relative step."""
+    schedule: Schedule = "cosine"
+    clip_norm: Number | None = Field(1.0, gt=0)
+    """Upper bound on the meta-gradient's norm."""
+    steps: Integer = Field(2000, ge=1, le=10_000_000)
+    checkpoint_every: Integer = Field(200, ge=1)
+    validate_every: Integer = Field(default_factory=_a_tenth_of_the_steps, ge=1)
+    validation_tasks: Integer = Field(50, ge=1, le=10_000)
+
+    @field_validator("settings")
+    @classmethod
+    def _fill_in_settings(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if "optimizer" not in info.data:
+            return given
+        return SETTINGS[info.data["optimizer"]].model_validate(given).model_dump()
+
+    @field_validator("learning_rate")
+    @classmethod
+    def _only_adafactor_needs_no_rate(cls, rate: float | None, info: ValidationInfo) -> Any:
+        if rate is None and info.data.get("optimizer") != "adafactor":
+            raise ValueError("only adafactor can do without a rate")
+        return rate
+
+
+class EvaluationSpec(Section):
+    """The comparison that ends a job."""
+
+    tasks: Integer = Field(600, ge=2, le=100_000)
+    """Test tasks, the same for φ and every baseline."""
+    tuning_tasks: Integer = Field(20, ge=1, le=10_000)
+    """Validation tasks on which each baseline's settings are chosen."""
+    baselines: list[Literal["adam", "adafactor"]] = Field(["adam", "adafactor"])
+
+    @field_validator("baselines")
+    @classmethod
+    def _each_once(cls, names: list[str]) -> list[str]:
+        if len(set(names)) < len(names):
+            raise ValueError("names a baseline twice")
+        return names

@@ -1,0 +1,94 @@
+"""What a task and a family of tasks are, and the parts that both kinds use."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepsmith.arrays import Array, NamedArrays, Shape
+from stepsmith.data.catalog import Part
+from stepsmith.data.dataset import Dataset
+from stepsmith.runtime import tf
+
+
+class Task(Protocol):
+    """One problem. Tasks are named tuples of arrays, so that compiled functions can take them."""
+
+    def start(self, phi: NamedArrays) -> list[Array]:
+        """θ₀."""
+
+    def loss(self, params: Sequence[Array], step: Array) -> Array:
+        """The loss on the training batch of this step, counted from 0."""
+
+    def objective(
+        self, params: Sequence[Array], losses: Array, step: Array
+    ) -> tuple[Array, NamedArrays]:
+        """What meta-training lowers, and scalars to report beside it.
+
+        `losses` are those seen in the stretch of inner steps that led to `params`, at `step`.
+        """
+
+    def score(self, params: Sequence[Array]) -> NamedArrays:
+        """How good the final parameters are: `loss`, `accuracy`, `diverged`, and perhaps more."""
+
+
+class Metric(NamedTuple):
+    """The score by which φ is selected and judged."""
+
+    name: str
+    score: str
+    higher_is_better: bool
+
+
+class TaskFamily(Protocol):
+    datasets: Sequence[Dataset]
+    metric: Metric
+    learns_start: bool
+    """Whether θ₀ is part of φ."""
+    objective_is_log: bool
+    """Whether the objective is the logarithm of the loss that is reported."""
+    shapes: Sequence[Shape]
+    """The tensors of a task's network."""
+
+    def sample(self, part: Part, index: int) -> Task:
+        """The same arguments always give the same task."""
+
+    def random_start(self, rng: np.random.Generator, head: str) -> NamedArrays:
+        """The `start/…` entries of φ, if it has any."""
+
+
+class Examples(NamedTuple):
+    images: Array
+    labels: Array
+
+    def batch(self, batches: Array | None, step: Array) -> "Examples":
+        if batches is None:
+            return self
+        return Examples(*(tf.gather(array, batches[step]) for array in self))
+
+
+def draw_batches(
+    rng: np.random.Generator, examples: int, batch_size: int | None, steps: int
+) -> NDArray[Any] | None:
+    """[steps, batch size] indices, through one shuffle after another; None for full batches."""
+    if batch_size is None or batch_size >= examples:
+        return None
+    shuffles = [rng.permutation(examples) for _ in range(steps * batch_size // examples + 1)]
+    return (
+        np.concatenate(shuffles)[: steps * batch_size].reshape(steps, batch_size).astype(np.int32)
+    )
+
+
+def cross_entropy(logits: Array, labels: Array) -> Array:
+    # Spelt out, because the fused kernel has no second derivative under every device and compiler.
+    targets = tf.one_hot(labels, logits.shape[-1], dtype=logits.dtype)
+    return -tf.reduce_mean(tf.reduce_sum(targets * tf.nn.log_softmax(logits), -1))
+
+
+def accuracy(logits: Array, labels: Array) -> Array:
+    """A prediction that is not finite is wrong."""
+    right = tf.argmax(logits, -1, labels.dtype) == labels
+    return tf.reduce_mean(
+        tf.cast(right & tf.reduce_all(tf.math.is_finite(logits), -1), logits.dtype)
+    )

@@ -1,0 +1,20 @@
+"""How a run reports to whoever started it."""
+
+from stepsmith.training.state import TrainingState
+from stepsmith.weights import Weights
+
+
+class Stopped(Exception):  # noqa: N818
+    """The observer asked the run to stop. Nothing is lost: the last whole step is checkpointed."""
+
+
+class Observer:
+    def on_points(self, step: int, points: dict[str, float]) -> None:
+        """Called once for each outer step, with all of its points, validation included."""
+
+    def on_checkpoint(self, state: TrainingState, weights: Weights) -> None:
+        """Called after the points of `state.step`."""
+
+    def keep_going(self) -> bool:
+        """Asked before every step and every scored task, from any thread."""
+        return True

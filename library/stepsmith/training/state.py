@@ -1,0 +1,50 @@
+"""All that a run needs in order to go on, and its form on disk."""
+
+from typing import NamedTuple
+
+from stepsmith import tensor_file
+from stepsmith.arrays import NamedArrays
+
+_KIND = "checkpoint"
+
+
+class Best(NamedTuple):
+    """The φ that has done best on validation."""
+
+    step: int
+    phi: NamedArrays
+    merit: tuple[float, float]
+
+
+class TrainingState(NamedTuple):
+    """There is no random state: each step's randomness derives from the seed and the step."""
+
+    step: int
+    phi: NamedArrays
+    outer_state: NamedArrays
+    best: Best | None = None
+
+    def to_bytes(self) -> bytes:
+        groups = {
+            "phi": self.phi,
+            "outer": self.outer_state,
+            "best": self.best.phi if self.best else {},
+        }
+        tensors = {
+            f"{group}/{name}": value
+            for group, arrays in groups.items()
+            for name, value in arrays.items()
+        }
+        best = self.best and {"step": self.best.step, "merit": self.best.merit}
+        return tensor_file.encode(_KIND, tensors, {"step": self.step, "best": best})
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "TrainingState":
+        tensors, metadata = tensor_file.decode(_KIND, content)
+        groups: dict[str, NamedArrays] = {"phi": {}, "outer": {}, "best": {}}
+        for key, value in tensors.items():
+            group, name = key.split("/", 1)
+            groups[group][name] = value
+        best = metadata["best"]
+        best = best and Best(best["step"], groups["best"], tuple(best["merit"]))
+        return cls(metadata["step"], groups["phi"], groups["outer"], best)

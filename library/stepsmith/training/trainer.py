@@ -1,0 +1,58 @@
+"""One outer step: sample a task, estimate φ's gradient, and apply the outer optimizer."""
+
+import numpy as np
+
+from stepsmith.arrays import Array, NamedArrays
+from stepsmith.randomness import generator
+from stepsmith.rules import classic_rule, rule_for
+from stepsmith.rules.base import Signal, progress_at, schedule_factor
+from stepsmith.runtime import compiled, tf, xp
+from stepsmith.spec import JobSpec
+from stepsmith.tasks.base import TaskFamily
+from stepsmith.training.backprop import Backprop, Estimate
+from stepsmith.training.state import TrainingState
+from stepsmith.unroll import Unroll
+
+
+class Trainer:
+    def __init__(self, spec: JobSpec, family: TaskFamily) -> None:
+        self._spec, self._family = spec, family
+        method, outer = spec.method, spec.outer
+        self._rule = rule_for(method)
+        unroll = Unroll(self._rule, method.inner_steps, method.second_order)
+        self._estimator = Backprop(unroll, method.truncation)
+        self._outer_rule = classic_rule(outer.optimizer, outer.learning_rate, outer.settings)
+        self._apply = compiled(self._apply_estimate)
+
+    def initial_state(self) -> TrainingState:
+        rng = generator(self._spec.seed, "phi")
+        phi = self._family.random_start(rng, self._spec.model.head)
+        phi |= self._rule.initial_phi(rng, self._family.shapes)
+        phi = {name: tf.constant(phi[name], tf.float32) for name in sorted(phi)}
+        return TrainingState(0, phi, self._outer_rule.initial_state(xp, list(phi.values())))
+
+    def step(self, state: TrainingState) -> tuple[TrainingState, dict[str, float]]:
+        """The next state, and the points of its step. They describe the φ that went in."""
+        step = state.step + 1
+        estimate = self._estimator.estimate(state.phi, self._family.sample("train", step))
+        phi, outer_state, points = self._apply(
+            state.phi, state.outer_state, estimate, np.float32(step)
+        )
+        after = state._replace(step=step, phi=phi, outer_state=outer_state)
+        return after, {name: float(value) for name, value in points.items()}
+
+    def _apply_estimate(
+        self, phi: NamedArrays, outer_state: NamedArrays, estimate: Estimate, t: Array
+    ) -> tuple[NamedArrays, NamedArrays, NamedArrays]:
+        outer, names = self._spec.outer, sorted(phi)
+        gradients = [estimate.gradients[name] for name in names]
+        norm = tf.linalg.global_norm(gradients)
+        if outer.clip_norm is not None:
+            gradients, _ = tf.clip_by_global_norm(gradients, outer.clip_norm, norm)
+        scale = schedule_factor(xp, outer.schedule, progress_at(xp, t, outer.steps))
+        values, outer_state = self._outer_rule.update(
+            xp, {}, outer_state, [phi[name] for name in names], Signal(gradients, t, scale=scale)
+        )
+        loss = tf.exp(estimate.objective) if self._family.objective_is_log else estimate.objective
+        points = {"loss": loss, "gradient_norm": norm, **estimate.reported}
+        return dict(zip(names, values, strict=True)), outer_state, points

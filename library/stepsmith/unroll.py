@@ -1,0 +1,86 @@
+"""The only inner loop: training, validation, baselines and `adapt` all run it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stepsmith.arrays import Array, NamedArrays
+from stepsmith.rules.base import Rule, Signal, progress_at
+from stepsmith.runtime import tf, xp
+from stepsmith.tasks.base import Task
+
+
+class Carry(NamedTuple):
+    """Where a run on one task stands."""
+
+    params: list[Array]
+    state: NamedArrays
+    steps_taken: Array
+
+
+@dataclass(frozen=True)
+class Unroll:
+    rule: Rule
+    total_steps: int
+    """The length of the run, by which the rule knows its progress."""
+    second_order: bool = False
+    take_readings: bool = False
+    """Whether the curves hold the step size and the rule's own readings, beside the loss."""
+
+    def start(self, phi: NamedArrays, task: Task) -> Carry:
+        params = task.start(phi)
+        return Carry(params, self.rule.initial_state(xp, params), tf.constant(0))
+
+    def advance(
+        self, phi: NamedArrays, task: Task, carry: Carry, steps: int | Array
+    ) -> tuple[Carry, NamedArrays]:
+        """Take `steps` steps, and return curves of shape [steps]; `loss` is that before each step.
+
+        A Python integer lays the steps out in the graph, which is fastest to differentiate. A
+        tensor makes a loop, which is quick to compile and serves any length.
+        """
+        if isinstance(steps, int):
+            points = []
+            for _ in range(steps):
+                carry, point = self._step(phi, task, carry)
+                points.append(point)
+            return carry, {name: tf.stack([point[name] for point in points]) for name in points[0]}
+
+        def body(
+            index: Array, carry: Carry, curves: NamedArrays
+        ) -> tuple[Array, Carry, NamedArrays]:
+            carry, point = self._step(phi, task, carry)
+            return (
+                index + 1,
+                carry,
+                {name: curves[name].write(index, point[name]) for name in curves},
+            )
+
+        names = ["loss", *self._readings(carry, carry.params)]
+        empty = {
+            name: tf.TensorArray(carry.params[0].dtype, steps, element_shape=()) for name in names
+        }
+        _, carry, curves = tf.while_loop(lambda index, *_: index < steps, body, (0, carry, empty))
+        return carry, {name: curve.stack() for name, curve in curves.items()}
+
+    def _step(self, phi: NamedArrays, task: Task, carry: Carry) -> tuple[Carry, NamedArrays]:
+        with tf.GradientTape() as tape:
+            tape.watch(carry.params)
+            loss = task.loss(carry.params, carry.steps_taken)
+        seen_loss, gradients = loss, tape.gradient(loss, carry.params)
+        if not self.second_order:
+            seen_loss, gradients = tf.nest.map_structure(tf.stop_gradient, (loss, gradients))
+        t = tf.cast(carry.steps_taken + 1, loss.dtype)
+        signal = Signal(gradients, t, progress_at(xp, t, self.total_steps), seen_loss)
+        params, state = self.rule.update(xp, phi, carry.state, carry.params, signal)
+        after = Carry(params, state, carry.steps_taken + 1)
+        return after, {"loss": loss, **self._readings(after, carry.params)}
+
+    def _readings(self, after: Carry, before: Sequence[Array]) -> NamedArrays:
+        if not self.take_readings:
+            return {}
+        moves = [new - old for new, old in zip(after.params, before, strict=True)]
+        coordinates = sum(math.prod(move.shape) for move in moves)
+        step_size = tf.linalg.global_norm(moves) / math.sqrt(coordinates)  # root mean square
+        return {"step_size": step_size, **self.rule.readings(xp, after.state, after.params)}

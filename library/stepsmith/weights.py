@@ -1,0 +1,39 @@
+"""The weights file: φ, and all that is needed to use it."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ValidationError
+
+from stepsmith import tensor_file
+from stepsmith.arrays import NamedArrays
+from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.errors import WeightsError
+from stepsmith.spec import JobSpec
+
+_KIND = "weights"
+
+
+class Metadata(BaseModel):
+    spec: JobSpec
+    preprocessing: Preprocessing
+    dataset_digest: str
+    step: int
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Weights:
+    phi: NamedArrays
+    metadata: Metadata
+
+    def to_bytes(self) -> bytes:
+        return tensor_file.encode(_KIND, self.phi, self.metadata.model_dump(mode="json"))
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Weights":
+        phi, document = tensor_file.decode(_KIND, content)
+        try:
+            return cls(phi, Metadata.model_validate(document))
+        except ValidationError as error:
+            field = ".".join(map(str, error.errors()[0]["loc"]))
+            raise WeightsError(f"has a field that this stepsmith cannot read, {field}") from None
