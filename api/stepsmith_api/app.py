@@ -1,0 +1,43 @@
+"""The FastAPI application."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic.json_schema import models_json_schema
+
+import stepsmith
+from stepsmith.spec import JobSpec
+from stepsmith_api.access import AccessGuard
+from stepsmith_api.problems import ProblemDocument, answer_errors_as_problems, documented
+from stepsmith_api.routes import events, health, jobs, outputs
+from stepsmith_shared.backend import Backend
+
+
+def create_app(backend: Backend, is_closing: Callable[[], bool]) -> FastAPI:
+    """`is_closing` tells open streams to end, since they would hold up a shutdown."""
+    app = FastAPI(title="stepsmith", version=stepsmith.__version__, redoc_url=None)
+    app.state.backend, app.state.is_closing = backend, is_closing
+    app.add_middleware(AccessGuard, token=backend.settings.token)
+    answer_errors_as_problems(app)
+    for module in (jobs, outputs, events):
+        app.include_router(module.router, responses=documented(401, 403, 503))
+    app.include_router(health.router, responses=documented(403))
+    _document_hand_read_models(app)
+    return app
+
+
+def _document_hand_read_models(app: FastAPI) -> None:
+    """No handler's signature names the spec or the problem document, so FastAPI leaves them out."""
+    generated = app.openapi
+
+    @cache
+    def openapi() -> dict[str, Any]:
+        models = [(JobSpec, "validation"), (ProblemDocument, "serialization")]
+        _, schemas = models_json_schema(models, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
+        document = generated()
+        document["components"]["schemas"] |= schemas["$defs"]
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -1,0 +1,53 @@
+"""Whether the service can work."""
+
+import logging
+from typing import Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Response
+
+import stepsmith
+from stepsmith.result import Document
+from stepsmith_api.dependencies import TheBackend
+from stepsmith_api.documents import json_response
+from stepsmith_shared.database import now
+
+log = logging.getLogger(__name__)
+
+router = APIRouter(tags=["service"])
+
+State = Literal["ok", "down"]
+
+
+class Health(Document):
+    status: State
+    version: str
+    checks: dict[str, State]
+
+
+@router.get("/health", response_model=Health, responses={503: {"model": Health}})
+def get_health(backend: TheBackend) -> Response:
+    """Needs no token, so causes go to the server's log only."""
+
+    def check_database() -> None:
+        with backend.database.read() as connection:
+            connection.execute(sa.select(now()))
+
+    parts = {
+        "database": check_database,
+        "broker": backend.doorbell.check,
+        "storage": backend.storage.check,
+    }
+    checks: dict[str, State] = {}
+    for name, check in parts.items():
+        try:
+            check()
+            checks[name] = "ok"
+        except Exception as error:
+            log.warning("The %s is down: %s", name, type(error).__name__)
+            checks[name] = "down"
+    is_well = "down" not in checks.values()
+    health = Health(
+        status="ok" if is_well else "down", version=stepsmith.__version__, checks=checks
+    )
+    return json_response(health, 200 if is_well else 503)

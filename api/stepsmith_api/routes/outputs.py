@@ -1,0 +1,114 @@
+"""What a job has produced."""
+
+import csv
+import hashlib
+import io
+import json
+import math
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import PlainTextResponse
+
+from stepsmith.result import Result
+from stepsmith.series import series_names
+from stepsmith_api.dependencies import LARGEST_INTEGER, TheBackend, TheJob
+from stepsmith_api.documents import Metrics, json_response
+from stepsmith_api.problems import documented
+from stepsmith_api.thinning import thin
+from stepsmith_shared.errors import ConflictError, NotFoundError, StorageError
+from stepsmith_shared.job_log import read_log
+from stepsmith_shared.jobs import get_job, get_result
+from stepsmith_shared.metrics import Series, read_series
+
+router = APIRouter(prefix="/jobs/{job_id}", tags=["outputs"], responses=documented(404, 422))
+
+
+@router.get("/metrics", response_model=Metrics, responses={200: {"content": {"text/csv": {}}}})
+def get_metrics(
+    job: TheJob,
+    backend: TheBackend,
+    names: Annotated[list[str] | None, Query(description="Repeated, or joined by commas")] = None,
+    after: Annotated[int, Query(ge=0, le=LARGEST_INTEGER)] = 0,
+    max_points: Annotated[
+        int | None, Query(ge=2, description="For each series; keeps spikes")
+    ] = None,
+    format: Literal["json", "csv"] = "json",
+) -> Response:
+    known = series_names(job.spec["task"]["kind"])
+    wanted = dict.fromkeys(",".join(names or known).split(","))
+    for name in wanted:
+        if name not in known:
+            raise NotFoundError(
+                f"there is no series {name[:64]!r}; this job has {', '.join(known)}"
+            )
+    with backend.database.read() as connection:
+        series = {name: read_series(connection, job.id, name, after) for name in wanted}
+    if max_points is not None:
+        series = {name: thin(points, max_points) for name, points in series.items()}
+    if format == "csv":
+        return Response(_as_csv(series), media_type="text/csv")
+    return json_response(Metrics.of(series))
+
+
+@router.get("/result", response_model=Result, responses=documented(409))
+def get_job_result(job: TheJob, backend: TheBackend) -> Response:
+    with backend.database.read() as connection:
+        result = get_result(connection, job.id)
+    if result is None:
+        raise ConflictError(f"job {job.id} has no result: its status is {job.status}")
+    return Response(result, media_type="application/json")
+
+
+@router.get(
+    "/weights",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}, 304: {}, **documented(409)},
+)
+def get_weights(
+    job: TheJob, backend: TheBackend, if_none_match: Annotated[str | None, Header()] = None
+) -> Response:
+    """The best φ on validation so far, as one safetensors file. The `ETag` is its SHA-256."""
+    content = None
+    while content is None:
+        if (path := job.weights_path) is None:
+            raise ConflictError(f"job {job.id} has saved no weights: its status is {job.status}")
+        try:
+            content = backend.storage.read(path)
+        except StorageError:  # a running job may have just replaced the file
+            with backend.database.read() as connection:
+                job = get_job(connection, job.id)
+            if job.weights_path == path:
+                raise
+    headers = {"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "Cache-Control": "no-cache"}
+    if if_none_match == headers["ETag"]:
+        return Response(status_code=304, headers=headers)
+    headers["Content-Disposition"] = f'attachment; filename="{job.id}.safetensors"'
+    return Response(content, headers=headers, media_type="application/octet-stream")
+
+
+@router.get("/logs", response_class=PlainTextResponse)
+def get_logs(job: TheJob, backend: TheBackend) -> PlainTextResponse:
+    with backend.database.read() as connection:
+        return PlainTextResponse(
+            read_log(connection, job.id), headers={"X-Content-Type-Options": "nosniff"}
+        )
+
+
+def _as_csv(series: dict[str, Series]) -> str:
+    """A row for each step and a column for each series, empty where a series has no point."""
+    columns = [
+        dict(zip(steps.tolist(), values.tolist(), strict=True)) for steps, values in series.values()
+    ]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["step", *series])
+    for step in sorted(set().union(*columns)):
+        writer.writerow(
+            [step, *(_cell(column[step]) if step in column else "" for column in columns)]
+        )
+    return text.getvalue()
+
+
+def _cell(value: float) -> float | str:
+    return value if math.isfinite(value) else json.dumps(value)  # NaN, Infinity, -Infinity

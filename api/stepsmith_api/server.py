@@ -1,0 +1,42 @@
+"""Serve the API from a thread, for as long as a `with` block lasts."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from stepsmith_api.access import is_loopback
+from stepsmith_api.app import create_app
+from stepsmith_shared.backend import Backend
+from stepsmith_shared.errors import SetupError
+from stepsmith_shared.reconciler import reconciling
+
+
+@contextmanager
+def serving(backend: Backend, host: str, port: int) -> Iterator[str]:
+    """Yields the server's URL. Port 0 takes any free port."""
+    if backend.settings.token is None and not is_loopback(host):
+        raise SetupError(f"{host} is open to other machines; set STEPSMITH_TOKEN to serve on it")
+    is_ipv6 = ":" in host
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        )
+    except OSError as error:
+        raise SetupError(f"cannot listen on port {port} of {host}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or kept-alive calls wait 40 ms
+
+    app = create_app(backend, is_closing=lambda: server.should_exit)
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+    )
+    thread = threading.Thread(target=server.run, args=([listener],), name="api")
+    with listener, reconciling(backend):
+        thread.start()
+        try:
+            yield f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()

@@ -1,0 +1,73 @@
+"""Jobs, with their metrics and logs."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def _job_id() -> sa.Column[str]:
+    return sa.Column(
+        "job_id", sa.Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True
+    )
+
+
+def upgrade() -> None:
+    op.create_table(
+        "jobs",
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("idempotency_key", sa.Text),
+        sa.Column("spec", sa.JSON, nullable=False),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("step", sa.Integer, nullable=False),
+        sa.Column("attempt", sa.Integer, nullable=False),
+        sa.Column("crashes", sa.Integer, nullable=False),
+        sa.Column("cancel_requested", sa.Boolean, nullable=False),
+        sa.Column("lease_expires_at", sa.Double),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("started_at", sa.Double),
+        sa.Column("finished_at", sa.Double),
+        sa.Column("error", sa.JSON(none_as_null=True)),
+        sa.Column("checkpoint_path", sa.Text),
+        sa.Column("previous_checkpoint_path", sa.Text),
+        sa.Column("weights_path", sa.Text),
+        sa.Column("result", sa.Text),
+        sa.UniqueConstraint("id", name="jobs_id_key"),
+        sa.UniqueConstraint("idempotency_key", name="jobs_idempotency_key_key"),
+        sa.CheckConstraint(
+            "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')",
+            name="known_status",
+        ),
+        sa.CheckConstraint(
+            "(status = 'running') = (lease_expires_at IS NOT NULL)", name="running_has_lease"
+        ),
+        sa.CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="failed_has_error"),
+        sa.CheckConstraint(
+            "(status = 'succeeded') = (result IS NOT NULL)", name="succeeded_has_result"
+        ),
+        sa.Index("jobs_by_status", "status", "number"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "metric_chunks",
+        _job_id(),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("first_step", sa.Integer, primary_key=True),
+        sa.Column("last_step", sa.Integer, nullable=False),
+        sa.Column("points", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "resumes",
+        _job_id(),
+        sa.Column("attempt", sa.Integer, primary_key=True),
+        sa.Column("step", sa.Integer, nullable=False),
+    )
+    op.create_table(
+        "log_lines",
+        _job_id(),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("logged_at", sa.Double, nullable=False),
+        sa.Column("line", sa.Text, nullable=False),
+    )

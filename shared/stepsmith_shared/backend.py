@@ -1,0 +1,35 @@
+"""The three things that every process of the service talks to."""
+
+from contextlib import nullcontext
+
+from filelock import FileLock
+
+from stepsmith import paths
+from stepsmith_shared.database import OUTAGE, Database, outage_cause
+from stepsmith_shared.doorbell import Doorbell
+from stepsmith_shared.errors import SetupError
+from stepsmith_shared.schema import migrate
+from stepsmith_shared.settings import Settings
+from stepsmith_shared.storage import Storage
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.database_url)
+        self.storage = Storage(settings.storage_url)
+        self.doorbell = Doorbell(settings.broker_url)
+
+    def prepare(self) -> "Backend":
+        """Migrate, and create what is embedded. Safe when several processes start at once."""
+        # SQLite files fail, rather than wait, when two processes create them together.
+        has_files = self.database.is_sqlite or self.doorbell.is_embedded
+        with FileLock(paths.home() / "prepare.lock") if has_files else nullcontext():
+            try:
+                migrate(self.database)
+            except OUTAGE as error:
+                raise SetupError(f"cannot reach the database: {outage_cause(error)}") from None
+            if self.doorbell.is_embedded:
+                self.doorbell.check()
+        self.storage.check()
+        return self

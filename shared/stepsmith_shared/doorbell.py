@@ -1,0 +1,60 @@
+"""The queue. A message only says "claim a job", so a lost, late or repeated one is harmless."""
+
+import logging
+
+import sqlalchemy as sa
+from celery import Celery
+from kombu.exceptions import OperationalError
+from kombu.transport import sqlalchemy as sqlalchemy_transport
+
+log = logging.getLogger(__name__)
+
+QUEUE = "stepsmith"
+CLAIM_TASK = "stepsmith.claim"
+
+# As a transport option, the interval would be passed on to `create_engine`, which refuses it.
+sqlalchemy_transport.Transport.polling_interval = 0.2
+
+
+class Doorbell:
+    def __init__(self, broker_url: str) -> None:
+        self._url = broker_url
+        self.is_embedded = broker_url.startswith("sqla+")
+        # Without these limits, publishing to a frozen Redis holds a request for half a minute.
+        timeouts = {} if self.is_embedded else {"socket_timeout": 2, "socket_connect_timeout": 2}
+        self.celery = Celery("stepsmith", broker=broker_url, set_as_current=False)
+        self.celery.conf.update(
+            task_default_queue=QUEUE,
+            accept_content=["json"],
+            task_ignore_result=True,
+            task_publish_retry=False,
+            task_acks_late=False,  # a late acknowledgement would have long jobs delivered again
+            worker_prefetch_multiplier=1,
+            worker_enable_remote_control=False,
+            worker_hijack_root_logger=False,
+            broker_connection_max_retries=None,
+            broker_connection_retry_on_startup=True,
+            broker_transport_options=timeouts,
+        )
+        self._publishing = {**timeouts, "max_retries": 0}
+
+    def ring(self) -> None:
+        """A broker that is down is no error: the job is stored, and is rung for again."""
+        try:
+            with self.celery.connection_for_write(transport_options=self._publishing) as connection:
+                self.celery.send_task(CLAIM_TASK, connection=connection)
+        except (OperationalError, sa.exc.OperationalError) as error:
+            log.warning("Could not ring for a worker: %s", type(error).__name__)
+
+    def check(self) -> None:
+        """Reach the broker and declare the queue; raises kombu's `OperationalError` if it is down."""
+        with self.celery.connection_for_write(transport_options=self._publishing) as connection:
+            connection.ensure_connection(max_retries=0)
+            self.celery.amqp.queues[QUEUE](connection.default_channel).declare()
+
+    def forget_delivered(self) -> None:
+        """The embedded broker only hides the messages that it has delivered."""
+        if self.is_embedded:
+            engine = sa.create_engine(self._url.removeprefix("sqla+"), poolclass=sa.NullPool)
+            with engine.begin() as connection:
+                connection.execute(sa.text("DELETE FROM kombu_message WHERE NOT visible"))

@@ -1,0 +1,74 @@
+"""Reading jobs. Changing them is `transitions`."""
+
+import re
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypeAlias
+
+import sqlalchemy as sa
+
+from stepsmith_shared.errors import NotFoundError
+from stepsmith_shared.tables import jobs
+
+Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ENDED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+    id: str
+    spec: dict[str, Any]
+    status: Status
+    step: int
+    attempt: int
+    crashes: int
+    cancel_requested: bool
+    created_at: float
+    started_at: float | None
+    finished_at: float | None
+    error: dict[str, str] | None
+    checkpoint_path: str | None
+    previous_checkpoint_path: str | None
+    weights_path: str | None
+
+    @property
+    def checkpoint_paths(self) -> list[str]:
+        """The newest first."""
+        return [path for path in (self.checkpoint_path, self.previous_checkpoint_path) if path]
+
+
+COLUMNS = [jobs.c[field.name] for field in fields(Job)]
+
+
+def get_job(connection: sa.Connection, job_id: str, *, lock: bool = False) -> Job:
+    query = sa.select(*COLUMNS).where(jobs.c.id == job_id)
+    # The pattern also keeps out the NUL character, which Postgres answers with an error.
+    if re.fullmatch("[0-9a-f]+", job_id) and (
+        row := connection.execute(query.with_for_update() if lock else query).first()
+    ):
+        return Job(*row)
+    raise NotFoundError(f"there is no job {job_id[:64]!r}")
+
+
+def list_jobs(
+    connection: sa.Connection, limit: int, status: Status | None = None, before: int | None = None
+) -> list[Job]:
+    """The newest first."""
+    query = sa.select(*COLUMNS).order_by(jobs.c.number.desc()).limit(limit)
+    if status is not None:
+        query = query.where(jobs.c.status == status)
+    if before is not None:
+        query = query.where(jobs.c.number < before)
+    return [Job(*row) for row in connection.execute(query)]
+
+
+def oldest_queued() -> sa.Select[int]:
+    return (
+        sa.select(jobs.c.number).where(jobs.c.status == "queued").order_by(jobs.c.number).limit(1)
+    )
+
+
+def get_result(connection: sa.Connection, job_id: str) -> str | None:
+    """The result document, as JSON."""
+    result: str | None = connection.scalar(sa.select(jobs.c.result).where(jobs.c.id == job_id))
+    return result

@@ -1,0 +1,35 @@
+"""How a child process learns that its parent wants it to stop, or has died: its stdin closes."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+
+def start_child(module: str, *arguments: str, **options: Any) -> subprocess.Popen[str]:
+    """The child has its own session, so that Ctrl-C cannot kill it before it has saved its work."""
+    command = [sys.executable, "-P", "-m", module, *arguments]  # -P: import nothing from the cwd
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+        encoding="utf-8",
+        errors="replace",
+        **options,
+    )
+
+
+def ask_to_stop(child: subprocess.Popen[str]) -> None:
+    assert child.stdin is not None
+    child.stdin.close()
+
+
+def when_asked_to_stop(action: Callable[[], None]) -> None:
+    def wait() -> None:
+        while os.read(0, 1):  # a buffered read in a daemon thread would abort Python at exit
+            pass
+        action()
+
+    threading.Thread(target=wait, name="lifeline", daemon=True).start()

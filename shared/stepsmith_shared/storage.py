@@ -1,0 +1,53 @@
+"""Weights and checkpoints, in a folder or anything else that fsspec reaches."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from stepsmith import paths
+from stepsmith_shared.errors import SetupError, StorageError
+
+
+def job_folder(job_id: str) -> str:
+    return f"jobs/{job_id}"
+
+
+class Storage:
+    def __init__(self, url: str) -> None:
+        try:
+            self._files, self._root = fsspec.url_to_fs(url)
+        except (ImportError, ValueError) as error:
+            raise SetupError(f"STEPSMITH_STORAGE_URL: {error}") from None
+
+    def write(self, path: str, content: bytes) -> None:
+        with _explained("write", path):
+            if isinstance(self._files, LocalFileSystem):  # fsspec does not wait for the disk
+                paths.write_whole(Path(self._root, path), content)
+            else:
+                self._files.pipe_file(f"{self._root}/{path}", content)
+
+    def read(self, path: str) -> bytes:
+        with _explained("read", path):
+            return bytes(self._files.cat_file(f"{self._root}/{path}"))
+
+    def remove(self, paths: Iterable[str]) -> None:
+        """Files or folders; those that are already gone are no error."""
+        for path in paths:
+            with _explained("remove", path), suppress(FileNotFoundError):
+                self._files.rm(f"{self._root}/{path}", recursive=True)
+
+    def check(self) -> None:
+        with _explained("open", "its folder"):
+            self._files.makedirs(self._root, exist_ok=True)
+
+
+@contextmanager
+def _explained(action: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or type(error).__name__
+        raise StorageError(f"storage could not {action} {path}: {cause}") from error

@@ -1,0 +1,145 @@
+"""Every change of a job's status. Each runs inside the caller's write transaction.
+
+queued → running → succeeded | failed | cancelled
+running → queued                 a hand-back, a crash, or an expired lease
+queued → cancelled
+failed | cancelled → queued      resume
+"""
+
+import secrets
+from typing import Any
+
+import sqlalchemy as sa
+
+from stepsmith_shared.database import now
+from stepsmith_shared.errors import ConflictError, KeyReusedError, LeaseLostError
+from stepsmith_shared.job_log import append_log
+from stepsmith_shared.jobs import COLUMNS, ENDED, Job, Status, get_job, oldest_queued
+from stepsmith_shared.tables import jobs
+
+
+def submit(
+    connection: sa.Connection, spec: dict[str, Any], idempotency_key: str | None = None
+) -> Job:
+    """A key that was used before gives the job that it made then."""
+    values = {"id": secrets.token_hex(8), "idempotency_key": idempotency_key, "spec": spec}
+    start = {"status": "queued", "step": 0, "attempt": 0, "crashes": 0, "cancel_requested": False}
+    try:
+        with connection.begin_nested():
+            insert = jobs.insert().values(**values, **start, created_at=now())
+            return Job(*connection.execute(insert.returning(*COLUMNS)).one())
+    except sa.exc.IntegrityError:
+        query = sa.select(*COLUMNS).where(jobs.c.idempotency_key == idempotency_key)
+        earlier = Job(*connection.execute(query).one())
+    if earlier.spec != spec:
+        raise KeyReusedError(f"this Idempotency-Key made job {earlier.id}, from a different spec")
+    return earlier
+
+
+def cancel(connection: sa.Connection, job_id: str) -> Job:
+    """A running job is only flagged: its worker checkpoints it, and then ends it."""
+    job = get_job(connection, job_id, lock=True)
+    if job.status == "queued":
+        return _move(connection, job, "cancelled")
+    if job.status == "running":
+        return _update(connection, jobs.c.id == job.id, cancel_requested=True)[0]
+    if job.status == "cancelled":
+        return job
+    raise ConflictError(f"job {job.id} has already {job.status}")
+
+
+def resume(connection: sa.Connection, job_id: str) -> Job:
+    job = get_job(connection, job_id, lock=True)
+    if job.status not in ("failed", "cancelled"):
+        state = "still stopping" if job.cancel_requested else job.status
+        raise ConflictError(
+            f"only a failed or cancelled job can be resumed; job {job.id} is {state}"
+        )
+    return _move(connection, job, "queued", crashes=0)
+
+
+def delete(connection: sa.Connection, job_id: str) -> None:
+    job = get_job(connection, job_id, lock=True)
+    if job.status not in ENDED:
+        raise ConflictError(f"job {job.id} is {job.status}; cancel it first")
+    connection.execute(jobs.delete().where(jobs.c.id == job.id))
+
+
+def claim(connection: sa.Connection, lease_seconds: float) -> Job | None:
+    """Start a new attempt at the oldest queued job."""
+    oldest = oldest_queued().with_for_update(skip_locked=True).scalar_subquery()
+    claimed = _update(
+        connection,
+        (jobs.c.number == oldest) & (jobs.c.status == "queued"),
+        status="running",
+        attempt=jobs.c.attempt + 1,
+        lease_expires_at=now() + lease_seconds,
+        started_at=sa.func.coalesce(jobs.c.started_at, now()),
+    )
+    return claimed[0] if claimed else None
+
+
+def fence(connection: sa.Connection, mine: Job, **values: Any) -> Job:
+    """The first statement of every transaction of an attempt; it returns the job as it now is.
+
+    The UPDATE holds the row until the commit, so no other attempt can begin in between.
+    """
+    owned = (jobs.c.id == mine.id) & (jobs.c.attempt == mine.attempt) & (jobs.c.status == "running")
+    if updated := _update(connection, owned, attempt=mine.attempt, **values):
+        return updated[0]
+    raise LeaseLostError(f"attempt {mine.attempt} no longer owns job {mine.id}")
+
+
+def renew_lease(connection: sa.Connection, mine: Job, lease_seconds: float) -> Job:
+    return fence(connection, mine, lease_expires_at=now() + lease_seconds)
+
+
+def succeed(connection: sa.Connection, mine: Job, result: str) -> Job:
+    spent = {"checkpoint_path": None, "previous_checkpoint_path": None}
+    return _move(connection, fence(connection, mine), "succeeded", result=result, **spent)
+
+
+def fail(connection: sa.Connection, mine: Job, code: str, message: str) -> Job:
+    return _move(
+        connection, fence(connection, mine), "failed", error={"code": code, "message": message}
+    )
+
+
+def hand_back(connection: sa.Connection, mine: Job) -> Job:
+    """The attempt was asked to stop. That counts as no crash."""
+    job = fence(connection, mine)
+    return _move(connection, job, "cancelled" if job.cancel_requested else "queued")
+
+
+def crash(connection: sa.Connection, mine: Job, code: str, reason: str, max_crashes: int) -> Job:
+    job = fence(connection, mine, crashes=jobs.c.crashes + 1)
+    append_log(connection, job.id, [f"Attempt {job.attempt} ended: {reason}"])
+    if job.cancel_requested or job.crashes < max_crashes:
+        return hand_back(connection, job)
+    return fail(connection, job, code, f"gave up after {job.crashes} tries; in the last, {reason}")
+
+
+def expire_leases(connection: sa.Connection, max_crashes: int) -> list[Job]:
+    query = sa.select(*COLUMNS).where(jobs.c.status == "running", jobs.c.lease_expires_at < now())
+    expired = [Job(*row) for row in connection.execute(query.with_for_update(skip_locked=True))]
+    return [
+        crash(connection, job, "crashed", "its worker stopped answering", max_crashes)
+        for job in expired
+    ]
+
+
+def _move(connection: sa.Connection, job: Job, status: Status, **values: Any) -> Job:
+    """Into any status but `running`. The caller holds the row."""
+    cleared = {"lease_expires_at": None, "cancel_requested": False, "error": None}
+    finished_at = now() if status in ENDED else None
+    moved = _update(
+        connection, jobs.c.id == job.id, status=status, finished_at=finished_at, **cleared | values
+    )[0]
+    cause = f": {moved.error['message']}" if moved.error else ""
+    append_log(connection, job.id, [f"Status is {status}{cause}"])
+    return moved
+
+
+def _update(connection: sa.Connection, where: sa.ColumnElement[bool], **values: Any) -> list[Job]:
+    rows = connection.execute(jobs.update().where(where).values(**values).returning(*COLUMNS))
+    return [Job(*row) for row in rows]

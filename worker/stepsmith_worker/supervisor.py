@@ -1,0 +1,140 @@
+"""Sees one attempt through: starts the training process, renews the lease, and ends the attempt."""
+
+import logging
+import signal
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from stepsmith_shared import transitions
+from stepsmith_shared.backend import Backend
+from stepsmith_shared.database import OUTAGE, outage_cause, through_outages
+from stepsmith_shared.errors import LeaseLostError, StorageError
+from stepsmith_shared.job_log import MAX_LINES, append_log
+from stepsmith_shared.jobs import Job
+from stepsmith_shared.lifeline import ask_to_stop, start_child
+from stepsmith_worker.outcome import PROGRESS, STOP_SECONDS, Outcome
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(self, backend: Backend, job: Job, stopping: threading.Event) -> None:
+        self._backend, self._job, self._stopping = backend, job, stopping
+        self._log_lines = deque([f"Attempt {job.attempt} started"], maxlen=MAX_LINES)
+        self._last_progress = time.monotonic()
+        self._outcome: Outcome | None = None
+
+    def run(self) -> None:
+        job = self._job
+        log.info("Job %s: attempt %d started", job.id, job.attempt)
+        try:
+            outcome = self._run_child()
+            status = through_outages(lambda: self._end_attempt(outcome)).status
+        except LeaseLostError:
+            log.warning("Job %s: attempt %d lost its lease", job.id, job.attempt)
+        else:
+            log.info("Job %s: %s", job.id, status)
+
+    def _run_child(self) -> Outcome:
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with start_child(
+            "stepsmith_worker.child", self._job.id, str(self._job.attempt), **pipes
+        ) as child:
+            assert child.stdout is not None
+            assert child.stderr is not None
+            readers = [
+                _follow(child.stdout, self._on_message),
+                _follow(child.stderr, self._log_lines.append),
+            ]
+            try:
+                verdict = self._watch(child)
+            finally:
+                child.kill()
+                for reader in readers:
+                    reader.join()
+        return self._outcome or verdict
+
+    def _watch(self, child: subprocess.Popen[str]) -> Outcome:
+        """Return when the child has ended or must be ended; the outcome holds if it gave none."""
+        settings, stop_by = self._backend.settings, None
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                code = child.wait(min(0.5, settings.lease_seconds / 4))
+                return Outcome(kind="stopped") if stop_by else _crash(code)
+            self._heartbeat()
+            if stop_by is None and (self._job.cancel_requested or self._stopping.is_set()):
+                stop_by = time.monotonic() + STOP_SECONDS
+                ask_to_stop(child)
+            if stop_by and time.monotonic() > stop_by:
+                return Outcome(kind="stopped")
+            if time.monotonic() - self._last_progress > settings.stall_seconds:
+                reason = f"training made no progress for {settings.stall_seconds:g} s"
+                return Outcome(kind="crashed", code="stalled", text=reason)
+
+    def _on_message(self, line: str) -> None:
+        self._last_progress = time.monotonic()
+        if line != PROGRESS:
+            with suppress(ValueError):  # a line cut short by a kill is no outcome
+                self._outcome = Outcome.model_validate_json(line)
+
+    def _heartbeat(self) -> None:
+        lease_seconds = self._backend.settings.lease_seconds
+        try:
+            self._job = self._with_log(
+                lambda c: transitions.renew_lease(c, self._job, lease_seconds)
+            )
+        except OUTAGE as error:
+            log.warning("Job %s: could not renew the lease: %s", self._job.id, outage_cause(error))
+
+    def _end_attempt(self, outcome: Outcome) -> Job:
+        before = self._with_log(lambda connection: transitions.fence(connection, self._job))
+        with self._backend.database.write() as connection:
+            match outcome.kind:
+                case "stopped":
+                    return transitions.hand_back(connection, before)
+                case "failed":
+                    return transitions.fail(connection, before, outcome.code, outcome.text)
+                case "crashed":
+                    tries = self._backend.settings.max_crashes
+                    return transitions.crash(connection, before, outcome.code, outcome.text, tries)
+                case "succeeded":
+                    job = transitions.succeed(connection, before, outcome.text)
+        with suppress(StorageError):  # they only take space, and go when the job is deleted
+            self._backend.storage.remove(before.checkpoint_paths)
+        return job
+
+    def _with_log(self, fenced: Callable[[sa.Connection], Job]) -> Job:
+        """Run a fenced write, and store the child's new output in the same transaction."""
+        lines = list(self._log_lines)
+        with self._backend.database.write() as connection:
+            job = fenced(connection)
+            append_log(connection, job.id, lines)
+        for _ in lines:
+            self._log_lines.popleft()
+        return job
+
+
+def _follow(stream: Iterable[str], on_line: Callable[[str], None]) -> threading.Thread:
+    def read() -> None:
+        for line in stream:
+            on_line(line.rstrip("\n"))
+
+    thread = threading.Thread(target=read, daemon=True)
+    thread.start()
+    return thread
+
+
+def _crash(exit_code: int) -> Outcome:
+    how = (
+        f"was killed ({signal.strsignal(-exit_code)})"
+        if exit_code < 0
+        else f"exited with {exit_code}"
+    )
+    hint = "; it may have run out of memory" if exit_code == -signal.SIGKILL else ""
+    return Outcome(kind="crashed", code="crashed", text=f"the training process {how}{hint}")
