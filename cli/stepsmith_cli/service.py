@@ -42,7 +42,10 @@ def local_worker() -> Iterator[None]:
 
     def keep_alive() -> None:
         while not done.is_set():
-            with start_child("stepsmith_worker", str(log_level)) as worker:
+            # Celery announces its shutdown on stdout; all that matters goes to stderr.
+            with start_child(
+                "stepsmith_worker", str(log_level), stdout=subprocess.DEVNULL
+            ) as worker:
                 while not done.wait(0.2) and worker.poll() is None:
                     pass
                 ask_to_stop(worker)

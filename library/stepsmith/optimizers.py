@@ -46,8 +46,8 @@ class _RuleOptimizer(keras.optimizers.Optimizer):
 
     def update_step(self, gradient: Array, variable: Any, learning_rate: Array) -> None:
         ops, slots = keras.ops, self._slots[self._get_variable_index(variable)]
-        # Making a sparse gradient dense sums its repeated indices, and lets every row decay.
-        gradient = ops.cast(ops.convert_to_tensor(gradient, sparse=False), variable.dtype)
+        # The reshape makes `IndexedSlices` dense: repeated indices are summed, and all rows decay.
+        gradient = ops.cast(ops.reshape(gradient, tuple(variable.shape)), variable.dtype)
         t = ops.cast(self.iterations + 1, variable.dtype)
         signal = Signal(
             [gradient], t, self._progress(t), scale=ops.cast(learning_rate, variable.dtype)

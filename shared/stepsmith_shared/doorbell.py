@@ -47,7 +47,7 @@ class Doorbell:
             log.warning("Could not ring for a worker: %s", type(error).__name__)
 
     def check(self) -> None:
-        """Reach the broker and declare the queue; raises kombu's `OperationalError` if it is down."""
+        """Reach the broker and declare the queue, or raise."""
         with self.celery.connection_for_write(transport_options=self._publishing) as connection:
             connection.ensure_connection(max_retries=0)
             self.celery.amqp.queues[QUEUE](connection.default_channel).declare()

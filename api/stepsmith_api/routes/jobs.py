@@ -2,7 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, BackgroundTasks, Depends, Header, Query, Request, Response
+from fastapi import (
+    APIRouter,
+    BackgroundTasks,
+    Depends,
+    Header,
+    HTTPException,
+    Query,
+    Request,
+    Response,
+)
 
 from stepsmith.spec import MAX_SPEC_BYTES, JobSpec, parse_spec
 from stepsmith_api.dependencies import LARGEST_INTEGER, TheBackend, TheJob
@@ -11,7 +20,7 @@ from stepsmith_api.problems import documented
 from stepsmith_shared import jobs, transitions
 from stepsmith_shared.storage import job_folder
 
-router = APIRouter(prefix="/jobs", tags=["jobs"], max_body_size=MAX_SPEC_BYTES)
+router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 _SPEC_BODY = {
     "required": True,
@@ -21,7 +30,12 @@ _SPEC_BODY = {
 
 async def _posted_spec(request: Request) -> JobSpec:
     """The library's own reader, so that a spec means the same posted as it does in a file."""
-    return parse_spec(await request.body())
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_SPEC_BYTES:  # FastAPI's own limit answers with no problem document
+            raise HTTPException(413, f"a spec is at most {MAX_SPEC_BYTES} bytes")
+    return parse_spec(body)
 
 
 @router.post(

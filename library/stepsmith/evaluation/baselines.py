@@ -21,6 +21,7 @@ from stepsmith.unroll import Unroll
 Merit = tuple[float, float]
 
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -7.0, 2.0
+_FINALISTS = 3
 
 
 class Variant(NamedTuple):
@@ -55,10 +56,10 @@ def search_rate(merit_at: Callable[[float], Merit], first_exponent: float) -> fl
     return best_around(best, 0.25)
 
 
-class Tuned(NamedTuple):
+class Candidate(NamedTuple):
     merit: Merit
     settings: dict[str, Any]
-    test: Callable[[], Runs]
+    run: Callable[[Part, range], Runs]
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Tuner:
     family: TaskFamily
     runner_for: Callable[[Unroll], Runner]
 
-    def tune(self, name: str) -> Tuned:
+    def tune(self, name: str) -> Candidate:
         """A few-shot baseline chooses how long to run; an optimizer baseline, whether to decay."""
         steps = self.spec.method.inner_steps
         schedules: list[Schedule] = ["constant", "cosine"]
@@ -75,38 +76,48 @@ class Tuner:
         if self.family.learns_start:
             schedules = ["constant"]
             stops = [steps * factor for factor in (1, 2, 5, BASELINE_STEP_FACTOR)]
-        choices = product(_VARIANTS[name], schedules)
-        tuned = [self._tune_rate(name, variant, schedule, stops) for variant, schedule in choices]
-        return max(tuned, key=lambda each: each.merit)
+        candidates = [
+            candidate
+            for variant, schedule in product(_VARIANTS[name], schedules)
+            for candidate in self._search(name, variant, schedule, stops)
+        ]
+        # The winner of many tries on few tasks can be an unstable rate that was lucky, which
+        # would flatter φ. So the best few meet again, on twice as many new tasks.
+        finalists = sorted(candidates, key=lambda each: each.merit, reverse=True)[:_FINALISTS]
+        seen = self.spec.evaluation.tuning_tasks
+        new_tasks, metric = range(seen, 3 * seen), self.family.metric
+        return max(finalists, key=lambda each: each.run("validation", new_tasks).merit(metric))
 
-    def _tune_rate(
+    def _search(
         self, name: str, variant: Variant, schedule: Schedule, stops: list[int]
-    ) -> Tuned:
+    ) -> list[Candidate]:
+        """Every rate that the search tried, each with its best number of steps."""
         rule = LearnedRate(classic_rule(name, 1.0, variant.settings), schedule)
-        runner = self.runner_for(Unroll(rule, stops[-1]))
-        sizes, metric = self.spec.evaluation, self.family.metric
-        best_stop: dict[float, Runs] = {}
-
-        def run(exponent: float, part: Part, tasks: int, stops: list[int]) -> list[Runs]:
-            return runner.run(lambda index: self._phi(exponent, part, index), part, tasks, stops)
+        runner, metric = self.runner_for(Unroll(rule, stops[-1])), self.family.metric
+        tried = []
 
         def merit_at(exponent: float) -> Merit:
-            stages = run(exponent, "validation", sizes.tuning_tasks, stops)
-            best_stop[exponent] = max(stages, key=lambda runs: runs.merit(metric))
-            return best_stop[exponent].merit(metric)
+            rate = math.pow(10, exponent)
 
-        exponent = search_rate(merit_at, variant.first_exponent)
-        steps = best_stop[exponent].steps
-        settings = {"learning_rate": math.pow(10, exponent), "schedule": schedule, "steps": steps}
-        return Tuned(
-            best_stop[exponent].merit(metric),
-            settings | variant.settings,
-            test=lambda: run(exponent, "test", sizes.tasks, [steps])[0],
-        )
+            def run(part: Part, tasks: range, stops: list[int]) -> list[Runs]:
+                return runner.run(lambda index: self._phi(rate, part, index), part, tasks, stops)
 
-    def _phi(self, exponent: float, part: Part, index: int) -> NamedArrays:
+            stages = run("validation", range(self.spec.evaluation.tuning_tasks), stops)
+            best = max(stages, key=lambda runs: runs.merit(metric))
+            settings = {"learning_rate": rate, "schedule": schedule, "steps": best.steps}
+            tried.append(
+                Candidate(
+                    best.merit(metric),
+                    settings | variant.settings,
+                    lambda part, tasks: run(part, tasks, [best.steps])[0],
+                )
+            )
+            return best.merit(metric)
+
+        search_rate(merit_at, variant.first_exponent)
+        return tried
+
+    def _phi(self, rate: float, part: Part, index: int) -> NamedArrays:
         rng = generator(self.spec.seed, f"baseline start for {part}", index)
-        return phi_for_rate_factor(math.pow(10, exponent)) | self.family.random_start(rng, HEAD)
-
-
-HEAD = "zero"
+        # A few-shot baseline's head starts at zero: on validation, that beat a random one.
+        return phi_for_rate_factor(rate) | self.family.random_start(rng, "zero")

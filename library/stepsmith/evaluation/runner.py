@@ -45,9 +45,9 @@ class Runner:
         self._stage = compiled(self._advance_and_score)
 
     def run(
-        self, phi_for: Callable[[int], NamedArrays], part: Part, tasks: int, stops: Sequence[int]
+        self, phi_for: Callable[[int], NamedArrays], part: Part, tasks: range, stops: Sequence[int]
     ) -> list[Runs]:
-        """Run the first `tasks` tasks of a part, scoring after each number of steps in `stops`."""
+        """Run these tasks of a part, scoring after each number of steps in `stops`."""
 
         def one(index: int) -> list[tuple[NamedArrays, NamedArrays]]:
             self._on_progress()
@@ -55,10 +55,10 @@ class Runner:
                 return self._run_task(phi_for(index), self._family.sample(part, index), stops)
 
         # Small tasks use one core each, so several run at once. The first ones compile, alone.
-        alone = min(tasks, len(self._family.datasets))
-        rows = [one(index) for index in range(alone)]
+        alone = len(self._family.datasets)
+        rows = [one(index) for index in tasks[:alone]]
         with ThreadPoolExecutor(min(joblib.cpu_count(), _MAX_THREADS)) as pool:
-            rows += pool.map(one, range(alone, tasks))
+            rows += pool.map(one, tasks[alone:])
         return [
             Runs(stop, *(_table(column) for column in zip(*stage, strict=True)))
             for stop, stage in zip(stops, zip(*rows, strict=True), strict=True)

@@ -113,8 +113,9 @@ class Network(ABC):
         if self.norm == "batch":
             return self._batch_norm_block(block, x, kernel, gain, offset, context)
         if context and "z" in context:
-            gain = conditioned(xp, gain, named[f"block{block}/gain_from_z"], context["z"])
-            offset = conditioned(xp, offset, named[f"block{block}/offset_from_z"], context["z"])
+            # As vectors: TensorFlow's graph rewrites mistake [1, width] for [1, 1, 1, width].
+            gain = conditioned(xp, gain, named[f"block{block}/gain_from_z"], context["z"])[0]
+            offset = conditioned(xp, offset, named[f"block{block}/offset_from_z"], context["z"])[0]
         y = self._pool(self._linear(x, kernel))  # pooling first leaves less to normalise
         return layer_norm(xp, y, list(range(1, y.shape.rank)), gain, offset, NORM_EPSILON)
 

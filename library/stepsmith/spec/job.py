@@ -59,7 +59,7 @@ class JobSpec(Section):
             return with_defaults(given, {"kind": "meta_lstm"})
         return with_defaults(
             given,
-            {"kind": "coordinate_lstm", "inner_steps": 100, "batch_size": 64, "truncation": 20},
+            {"kind": "coordinate_lstm", "inner_steps": 100, "batch_size": 128, "truncation": 20},
         )
 
     @field_validator("outer", mode="before")
@@ -87,6 +87,6 @@ class JobSpec(Section):
         else:
             sizes = {
                 "tasks": _clamp(steps // 20, 10, 600),
-                "tuning_tasks": _clamp(steps // 300, 2, 50),
+                "tuning_tasks": _clamp(steps // 300, 4, 50),
             }
         return with_defaults(given, sizes)

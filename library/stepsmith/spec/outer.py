@@ -18,7 +18,7 @@ class OuterSpec(Section):
     optimizer: Literal["adam", "adafactor", "sgd"] = "adam"
     settings: dict[str, Any] = Field({}, validate_default=True)
     """The optimizer's other arguments, such as `beta_1`."""
-    learning_rate: Number | None = Field(0.003, gt=0)
+    learning_rate: Number | None = Field(0.005, gt=0)
     """`null` is Adafactor's relative step."""
     schedule: Schedule = "cosine"
     clip_norm: Number | None = Field(1.0, gt=0)
@@ -49,7 +49,7 @@ class EvaluationSpec(Section):
     tasks: Integer = Field(600, ge=2, le=100_000)
     """Test tasks, the same for φ and every baseline."""
     tuning_tasks: Integer = Field(20, ge=1, le=10_000)
-    """Validation tasks on which each baseline's settings are chosen."""
+    """Validation tasks on which a baseline tries each setting; the best three get twice as many."""
     baselines: list[Literal["adam", "adafactor"]] = Field(["adam", "adafactor"])
 
     @field_validator("baselines")

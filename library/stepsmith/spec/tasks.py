@@ -32,7 +32,7 @@ class OptimizerTaskSpec(Section):
 
 
 class _Network(Section):
-    norm: Norm = "layer"
+    norm: Norm = "batch"
     head: Literal["zero", "random"] = "zero"
     """How the output layer starts. In a few-shot φ, a `random` head is then meta-learned."""
 

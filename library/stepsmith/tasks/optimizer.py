@@ -89,7 +89,7 @@ class OptimizerFamily:
         network, examples = self._networks[turn], self._examples[turn]
         rng = generator(spec.seed, part, index)
         params = [
-            np.zeros_like(value) if name in HEAD and spec.model.head == "zero" else value
+            tf.constant(0 * value if name in HEAD and spec.model.head == "zero" else value)
             for name, value in network.random_params(rng).items()
         ]
         training = examples["train"]

@@ -67,7 +67,8 @@ class Run:
             log.info("Tuning %s on %d validation tasks", name, sizes.tuning_tasks)
             tuned = Tuner(self._spec, self.family, self._runner_for).tune(name)
             log.info("Testing %s with %s", name, tuned.settings)
-            baselines.append(compare(learned, name, tuned.settings, tuned.test(), metric))
+            runs = tuned.run("test", range(sizes.tasks))
+            baselines.append(compare(learned, name, tuned.settings, runs, metric))
         log.info("Evaluated for %.0f s", time.monotonic() - began)
         return Result(
             metric=metric.name,
@@ -144,7 +145,9 @@ class Run:
         return state, points
 
     def _score(self, phi: NamedArrays, part: Part, tasks: int) -> Runs:
-        return self._runner.run(lambda _: phi, part, tasks, [self._spec.method.inner_steps])[0]
+        return self._runner.run(lambda _: phi, part, range(tasks), [self._spec.method.inner_steps])[
+            0
+        ]
 
     def _runner_for(self, unroll: Unroll) -> Runner:
         return Runner(unroll, self.family, self._device, self._on_progress)

@@ -1,0 +1,56 @@
+import json
+import socket
+import subprocess
+
+import pytest
+
+import stepsmith
+from stepsmith.result import Result
+from tests.support.service import STEPSMITH, environment
+from tests.support.specs import few_shot
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*arguments, **settings):
+        env = environment(tmp_path / "home", **settings)
+        return subprocess.run(
+            [STEPSMITH, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+
+    return run
+
+
+def test_train_saves_phi_and_prints_the_comparison(run, tmp_path):
+    (tmp_path / "spec.json").write_text(json.dumps(few_shot(evaluation={"baselines": ["adam"]})))
+    done = run("train", "spec.json", "--out", "phi", "--result", "result.json")
+    assert done.returncode == 0, done.stderr
+    result = Result.model_validate_json((tmp_path / "result.json").read_text())
+    assert stepsmith.load(tmp_path / "phi").metadata.step == result.protocol.weights_step
+    assert f"{result.baselines[0].mean:.4f}" in done.stdout
+    assert "classes seen in training" in done.stdout
+
+
+def test_the_demo_runs_a_job_and_leaves_only_phi(run, tmp_path):
+    done = run("demo", database_url=f"sqlite:///{tmp_path}/the-users-own.db")
+    assert done.returncode == 0, done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["stepsmith-demo.safetensors"]
+    assert stepsmith.load(tmp_path / "stepsmith-demo.safetensors").spec.name == "demo"
+    assert all(word in done.stdout for word in ("loss", "learned φ", "adam", "adafactor"))
+
+
+def test_errors_are_one_line_that_names_the_cause(run, tmp_path):
+    (tmp_path / "bad.json").write_text(json.dumps(few_shot(task={"ways": 11})))
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        failures = {
+            "task.ways": run("train", "bad.json", "--out", "phi"),
+            "missing.json": run("train", "missing.json", "--out", "phi"),
+            "already in use": run("serve", "--port", str(taken.getsockname()[1])),
+            "STEPSMITH_LEASE_SECONDS": run("migrate", lease_seconds="soon"),
+            "STEPSMITH_DATABASE_URL": run("migrate", database_url="postgres//me:secret@db"),
+        }
+    for cause, done in failures.items():
+        assert done.returncode == 1
+        (line,) = done.stderr.splitlines()
+        assert cause in line
+        assert "secret" not in line

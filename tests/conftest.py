@@ -1,0 +1,80 @@
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from stepsmith_shared.backend import Backend
+from stepsmith_shared.settings import Settings
+from tests.support import servers
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+DATA_DIR = os.environ.get("STEPSMITH_DATA_DIR")
+NO_OMNIGLOT = "needs Omniglot: set STEPSMITH_DATA_DIR to a folder with omniglot/images_*.zip"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--fail-on-skip",
+        action="store_true",
+        help="Fail tests that skip, except for want of Omniglot where no data folder is named.",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and item.config.getoption("--fail-on-skip"):
+        reason = str(report.longrepr)
+        if DATA_DIR or NO_OMNIGLOT not in reason:
+            report.outcome, report.longrepr = "failed", f"skipped under --fail-on-skip: {reason}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_environment(tmp_path_factory):
+    """No test sees the user's own service or home, or downloads from outside this machine."""
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as never_listens:
+        never_listens.bind(("127.0.0.1", 0))
+        for name in [name for name in os.environ if name.startswith("STEPSMITH_")]:
+            patch.delenv(name)
+        patch.setenv("STEPSMITH_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("STEPSMITH_OMNIGLOT_URL", f"http://127.0.0.1:{never_listens.getsockname()[1]}")
+        patch.setenv("no_proxy", "127.0.0.1,localhost")
+        yield
+
+
+@pytest.fixture
+def real_omniglot(monkeypatch):
+    if not (DATA_DIR and Path(DATA_DIR, "omniglot", "images_background.zip").exists()):
+        pytest.skip(NO_OMNIGLOT)
+    monkeypatch.setenv("STEPSMITH_DATA_DIR", DATA_DIR)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres() as create_database:
+        yield create_database
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/jobs.db"
+    return request.getfixturevalue("postgres")()
+
+
+@pytest.fixture
+def backend(database_url, tmp_path):
+    backend = Backend(
+        Settings(
+            database_url=database_url,
+            broker_url=f"sqla+sqlite:///{tmp_path}/broker.db",
+            storage_url=str(tmp_path / "files"),
+        )
+    )
+    yield backend.prepare()
+    backend.database.engine.dispose()

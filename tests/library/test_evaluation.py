@@ -1,0 +1,81 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import stepsmith
+from stepsmith.evaluation.baselines import search_rate
+from stepsmith.evaluation.statistics import interval, verdict
+from stepsmith.result import Interval, Result
+from tests.support.service import strict_json
+from tests.support.specs import few_shot, optimizer
+
+BOTH = {"baselines": ["adam", "adafactor"]}
+
+
+def test_the_interval_is_students():
+    values = np.array([0.2, 0.9, 0.4, 0.7])
+    low, high = stats.ttest_1samp(values, 0).confidence_interval(0.95)
+    assert dict(interval(values)) == pytest.approx({"mean": 0.55, "ci95": (high - low) / 2})
+
+
+@pytest.mark.parametrize(
+    ("mean", "higher_is_better", "expected"),
+    [
+        (0.2, True, "better"),
+        (0.2, False, "worse"),
+        (-0.2, True, "worse"),
+        (-0.2, False, "better"),
+        (0.05, True, "unclear"),
+        (math.nan, True, "unclear"),
+    ],
+)
+def test_the_verdict_needs_an_interval_that_excludes_zero(mean, higher_is_better, expected):
+    assert verdict(Interval(mean=mean, ci95=0.1), higher_is_better) == expected
+
+
+@pytest.mark.parametrize("best", [-5.25, -2.0, 0.75])
+def test_the_search_for_a_rate_widens_until_it_has_the_best(best):
+    assert search_rate(lambda exponent: (-abs(exponent - best), 0), -2.0) == best
+
+
+def test_the_search_for_a_rate_leaves_a_range_where_everything_diverges():
+    assert search_rate(lambda exponent: (exponent if exponent <= -4 else -math.inf, 0), -2.0) == -4
+
+
+def test_a_few_shot_result_compares_phi_with_tuned_baselines():
+    spec = few_shot(outer={"steps": 150}, evaluation=BOTH | {"tasks": 30})
+    result = stepsmith.train(spec).result
+    assert (result.metric, result.higher_is_better, result.tasks) == ("accuracy", True, 30)
+    assert (result.protocol.transductive, result.protocol.unseen_classes) == (False, False)
+    assert result.learned.curves.keys() == {"loss", "step_size", "forget_gate", "input_gate"}
+    assert {len(curve) for curve in result.learned.curves.values()} == {2}
+    assert [baseline.name for baseline in result.baselines] == BOTH["baselines"]
+    for baseline in result.baselines:
+        assert baseline.mean > 0.6  # chance is a third
+        assert len(baseline.curves["loss"]) == baseline.settings["steps"] <= 20
+        assert baseline.difference.mean == pytest.approx(result.learned.mean - baseline.mean)
+
+
+def test_phi_and_the_baselines_are_scored_on_the_same_tasks():
+    result = stepsmith.train(optimizer(evaluation={"baselines": ["adam"]})).result
+    # The first loss comes before any step, so it shows the start and the batch.
+    assert result.baselines[0].curves["loss"][0] == result.learned.curves["loss"][0]
+
+
+def test_a_phi_that_blows_up_is_called_worse_and_its_runs_are_counted():
+    method = {"kind": "sgd", "learning_rate": 100, "inner_steps": 20}
+    spec = optimizer(method=method, outer={"steps": 1}, evaluation=BOTH)
+    result = stepsmith.train(spec).result
+    assert (result.metric, result.higher_is_better) == ("final_training_loss", False)
+    assert result.learned.diverged == result.tasks
+    assert [(each.verdict, each.diverged) for each in result.baselines] == [("worse", 0)] * 2
+
+
+def test_values_that_are_not_finite_cross_json_as_strings():
+    result = stepsmith.train(few_shot(outer={"steps": 1})).result
+    result.learned.curves["loss"] = [math.nan, math.inf, -math.inf]
+    text = result.model_dump_json()
+    assert strict_json(text)["learned"]["curves"]["loss"] == ["NaN", "Infinity", "-Infinity"]
+    assert Result.model_validate_json(text).learned.curves["loss"][1:] == [math.inf, -math.inf]

@@ -1,0 +1,116 @@
+"""Every tensor of φ gets a meta-gradient that is not zero and matches finite differences."""
+
+import numpy as np
+import pytest
+
+from stepsmith.rules import rule_for
+from stepsmith.runtime import compiled, tf
+from stepsmith.spec import parse_spec
+from stepsmith.tasks import family_for
+from stepsmith.training.backprop import Backprop
+from stepsmith.training.trainer import Trainer
+from stepsmith.unroll import Unroll
+from tests.support.specs import few_shot, optimizer
+
+MLP = {"kind": "mlp", "hidden_sizes": [5]}
+CONV = {"kind": "conv4", "filters": 3}
+SECOND = {"second_order": True}
+FULL_CELL = {"hidden_size": 3, "candidate": "learned", "batch_size": 4, "inner_steps": 3}
+SHORT = {"inner_steps": 4, "truncation": None}
+
+CASES = {
+    "meta_lstm": few_shot(model=MLP),
+    "meta_lstm, second order": few_shot(model=MLP | {"head": "random"}, method=SECOND),
+    "full cell": few_shot(model=MLP | {"norm": "conditional_layer"}, method=FULL_CELL),
+    "full cell, second order": few_shot(model=MLP | {"norm": "batch"}, method=FULL_CELL | SECOND),
+    "conv4, batch norm": few_shot(model=CONV | {"norm": "batch", "head": "random", "filters": 6}),
+    "conv4, second order": few_shot(model=CONV | {"norm": "conditional_layer"}, method=SECOND),
+    "inner sgd": few_shot(model=MLP | {"norm": "none"}, method={"kind": "sgd"}),
+    "inner adam": few_shot(model=MLP, method={"kind": "adam"} | SECOND),
+    "inner adafactor": few_shot(
+        model=MLP | {"head": "random"},
+        method={"kind": "adafactor", "min_dim_size_to_factor": 3, "beta_1": 0.5} | SECOND,
+    ),
+    "coordinate_lstm": optimizer(method=SHORT | {"hidden_size": 3}),
+    "coordinate_lstm, second order": optimizer(method=SHORT | {"hidden_size": 3} | SECOND),
+    "coordinate_lstm, truncated": optimizer(
+        method={"hidden_size": 3, "inner_steps": 5, "truncation": 2}
+    ),
+    "learned rate": optimizer(method=SHORT | {"kind": "adam", "schedule": "cosine"}),
+}
+
+
+def in_float64(structure):
+    def convert(value):
+        is_float = getattr(value, "dtype", None) in (np.float32, tf.float32)
+        return np.asarray(value, np.float64) if is_float else value
+
+    return tf.nest.map_structure(convert, structure)
+
+
+def perturbed_problem(spec):
+    family = family_for(spec)
+    rng = np.random.default_rng(0)
+    phi = Trainer(spec, family).initial_state().phi
+    phi = {
+        name: in_float64(value) + 0.1 * rng.normal(size=value.shape) for name, value in phi.items()
+    }
+    return phi, in_float64(family.sample("train", 0))
+
+
+def objective_with_stopped_inputs_held(method, phi, task, held):
+    """The objective, written out. What the estimator stops comes from `held`, if that is given."""
+    seen = []
+
+    def hold(value):
+        seen.append(value)
+        return value if held is None else held[len(seen) - 1]
+
+    rule = rule_for(method)
+    update = rule.update
+    if not method.second_order:
+        rule.update = lambda xp, phi, state, params, signal: update(
+            xp,
+            phi,
+            state,
+            params,
+            signal._replace(gradients=hold(signal.gradients), loss=hold(signal.loss)),
+        )
+    unroll = Unroll(rule, method.inner_steps)
+    carry, total, window = unroll.start(phi, task), 0, method.truncation or method.inner_steps
+    for taken in range(0, method.inner_steps, window):
+        steps = min(window, method.inner_steps - taken)
+        carry, curves = unroll.advance(phi, task, carry, steps)
+        total += task.objective(carry.params, curves["loss"], carry.steps_taken)[0] * steps
+        carry = hold(carry)
+    return total / method.inner_steps, seen
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_tensor_of_phi_matches_finite_differences(case):
+    spec = parse_spec(CASES[case])
+    method = spec.method
+    phi, task = perturbed_problem(spec)
+    unroll = Unroll(rule_for(method), method.inner_steps, method.second_order)
+    estimate = Backprop(unroll, method.truncation).estimate(phi, task)
+
+    objective = compiled(lambda *arguments: objective_with_stopped_inputs_held(method, *arguments))
+    value, held = objective(phi, task, None)
+    assert float(estimate.objective) == pytest.approx(float(value))
+    rng, h = np.random.default_rng(1), 1e-9  # small, so that no kink of ReLU or clip is crossed
+    for name, tensor in phi.items():
+        direction = rng.normal(size=tensor.shape)
+        up, down = (objective(phi | {name: tensor + s * direction}, task, held)[0] for s in (h, -h))
+        slope = np.sum(estimate.gradients[name].numpy() * direction)
+        assert abs(slope) > 1e-6, name
+        assert slope == pytest.approx(float(up - down) / (2 * h), rel=1e-3, abs=5e-7), name
+
+
+@pytest.mark.parametrize("kind", ["adam", "adafactor", "meta_lstm"])
+def test_an_input_column_of_zeros_gives_finite_meta_gradients(kind):
+    spec = parse_spec(few_shot(model=MLP, method={"kind": kind} | SECOND))
+    family = family_for(spec)
+    assert not family.sample("train", 1).support.images[:, 0, 0].any()
+    trainer = Trainer(spec, family)
+    _, points = trainer.step(trainer.initial_state())
+    assert 0 < points["gradient_norm"] < np.inf

@@ -1,0 +1,93 @@
+"""No accepted setting is without effect."""
+
+from functools import cache
+
+import pytest
+
+from stepsmith.runtime import tf
+from stepsmith.spec import parse_spec
+from stepsmith.spec.classic import AdafactorSettings, AdamSettings
+from stepsmith.tasks import family_for
+from stepsmith.training.trainer import Trainer
+from tests.support.specs import few_shot, optimizer
+
+ADAM = {"beta_1": 0.5, "beta_2": 0.5, "epsilon": 0.1, "bias_correction": False}
+ADAFACTOR = {
+    "beta_1": 0.5,
+    "beta_2": 0.5,
+    "epsilon_1": 0.1,
+    "epsilon_2": 0.1,
+    "multiply_by_parameter_scale": False,
+    "clipping_threshold": 0.1,
+    "min_dim_size_to_factor": 2,
+}
+UNROLLING = {"inner_steps": 3, "batch_size": 2, "second_order": True}
+META_LSTM = {
+    "hidden_size": 2,
+    "candidate": "learned",
+    "gate_bias": "shared",
+    "forget_bias": 1,
+    "input_bias": 1,
+    "gradient_scale": 0.5,
+}
+TINY = {"hidden_sizes": [4]}
+BASES = {
+    "meta_lstm": few_shot(model=TINY),
+    "coordinate_lstm": optimizer(method={"inner_steps": 2, "truncation": 2, "hidden_size": 2}),
+    "inner adam": optimizer(method={"kind": "adam", "inner_steps": 2}),
+    "inner adafactor": optimizer(method={"kind": "adafactor", "inner_steps": 2}),
+    "outer adafactor": few_shot(model=TINY, outer={"optimizer": "adafactor"}),
+}
+CHANGES = [
+    ("meta_lstm", "method", META_LSTM | UNROLLING),
+    ("meta_lstm", "model", {"norm": "conditional_layer", "head": "random", "hidden_sizes": [4, 4]}),
+    ("meta_lstm", "outer", {"learning_rate": 0.1, "schedule": "constant", "clip_norm": 1e-6}),
+    ("meta_lstm", "outer", {"optimizer": "sgd", "settings": {"beta_1": 0.5}}),
+    (
+        "coordinate_lstm",
+        "method",
+        {"hidden_size": 3, "layers": 1, "output_scale": 1, "truncation": 1},
+    ),
+    ("coordinate_lstm", "model", {"head": "zero"}),
+    ("inner adam", "method", ADAM | {"learning_rate": 0.5, "schedule": "cosine"}),
+    ("inner adafactor", "method", ADAFACTOR | {"learning_rate": None}),
+    ("outer adafactor", "outer", {"learning_rate": 0.1, "settings": {"beta_1": 0.5}}),
+]
+
+
+def curve(spec):
+    spec = parse_spec(spec)
+    trainer = Trainer(spec, family_for(spec))
+    state, points = trainer.initial_state(), []
+    for _ in range(3):
+        state, step_points = trainer.step(state)
+        points.append(step_points)
+    return points
+
+
+@cache
+def base_curve(base):
+    assert curve(BASES[base]) == (points := curve(BASES[base]))
+    return points
+
+
+@pytest.fixture(autouse=True)
+def _without_compiling():
+    """Three tiny steps run sooner than they compile."""
+    tf.config.run_functions_eagerly(True)
+    yield
+    tf.config.run_functions_eagerly(False)
+
+
+@pytest.mark.parametrize(
+    ("base", "section", "field", "value"),
+    [(base, section, *change) for base, section, changes in CHANGES for change in changes.items()],
+)
+def test_a_setting_changes_the_curve(base, section, field, value):
+    spec = BASES[base]
+    assert curve(spec | {section: spec[section] | {field: value}}) != base_curve(base)
+
+
+def test_every_classic_setting_is_tried():
+    assert ADAM.keys() == AdamSettings.model_fields.keys()
+    assert ADAFACTOR.keys() == AdafactorSettings.model_fields.keys()

@@ -1,0 +1,119 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stepsmith.errors import SpecError
+from stepsmith.spec import parse_spec
+from tests.support.specs import few_shot, optimizer
+
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.json"))
+
+REFUSED = [
+    ({}, "task", "is required"),
+    ([], "spec", "should be an object"),
+    ({"task": {"dataset": "digits"}}, "task.kind", "is required"),
+    (few_shot(colour="red"), "colour", "not a known field"),
+    (few_shot(method={"hiden_size": 1}), "method.hiden_size", "not a known field"),
+    (few_shot(method={"kind": "adam", "hidden_size": 1}), "method.hidden_size", "not a known"),
+    (few_shot(method={"kind": "lion"}), "method.kind", "meta_lstm"),
+    (few_shot(method={"kind": "coordinate_lstm"}), "method.kind", "needs a task of kind optimizer"),
+    (optimizer(method={"kind": "meta_lstm"}), "method.kind", "needs a task of kind few_shot"),
+    (few_shot(outer={"learning_rate": float("nan")}), "outer.learning_rate", "finite"),
+    (few_shot(outer={"learning_rate": "Infinity"}), "outer.learning_rate", "finite"),
+    (few_shot(outer={"learning_rate": None}), "outer.learning_rate", "only adafactor"),
+    (few_shot(outer={"settings": {"epsilon_1": 1}}), "outer.settings.epsilon_1", "not a known"),
+    (few_shot(outer={"steps": 0}), "outer.steps", "greater than or equal to 1"),
+    (few_shot(outer={"steps": True}), "outer.steps", "a number"),
+    (few_shot(task={"ways": 11}), "task.ways", "has 10 classes"),
+    (few_shot(task={"shots": 31}), "task.shots", "need 35 examples"),
+    (few_shot(task={"dataset": "omniglot", "queries": 20}), "task.queries", "a class of 20"),
+    (few_shot(task={"dataset": "/etc/passwd"}), "task.dataset", "digits, omniglot"),
+    (optimizer(task={"datasets": ["digits", "mnist"]}), "task.datasets.1", "not a dataset"),
+    (few_shot(method={"batch_size": 7}), "method.batch_size", "6 support examples"),
+    (few_shot(method={"truncation": 1}), "method.truncation", "optimizer tasks only"),
+    (few_shot(method={"inner_steps": 201}), "method.inner_steps", "at most 200"),
+    (optimizer(model={"norm": "conditional_layer"}), "model.norm", "support set"),
+    (few_shot(evaluation={"baselines": ["adam", "adam"]}), "evaluation.baselines", "twice"),
+    (few_shot(name="a\0b"), "name", "control characters"),
+    (few_shot(name="\ud800"), "name", "unicode"),
+]
+
+
+@pytest.mark.parametrize(("spec", "field", "cause"), REFUSED)
+def test_a_bad_spec_is_refused_naming_the_field_and_the_cause(spec, field, cause):
+    with pytest.raises(SpecError) as caught:
+        parse_spec(json.dumps(spec).encode())
+    (problem,) = caught.value.problems
+    assert problem.field == field
+    assert cause in problem.message
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (b'{"task": ', "line 1 column 10"),
+        (b"\xff\xfe\xfd", "not valid JSON"),
+        (b"[" * 50_000, "nested too deeply"),
+        (b" " * 70_000, "larger than 65536 bytes"),
+        (b'{"seed": 1, "seed": 2}', "seed: is given twice"),
+    ],
+)
+def test_text_that_is_no_spec_is_refused(text, cause):
+    with pytest.raises(SpecError, match=cause):
+        parse_spec(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_windows_saves_it_is_the_same_spec(encoding, tmp_path):
+    spec = few_shot(name="φ für Ωmniglot")
+    text = json.dumps(spec, indent=2, ensure_ascii=False).replace("\n", "\r\n")
+    (tmp_path / "spec.json").write_bytes(text.encode(encoding))
+    assert parse_spec(tmp_path / "spec.json") == parse_spec(spec)
+
+
+@pytest.mark.parametrize(
+    ("task", "method"),
+    [
+        ({"kind": "few_shot", "dataset": "omniglot"}, "meta_lstm"),
+        ({"kind": "optimizer"}, "coordinate_lstm"),
+    ],
+)
+def test_only_the_task_is_required_and_the_filled_in_spec_means_the_same(task, method):
+    spec = parse_spec({"task": task})
+    assert spec.method.kind == method
+    assert spec.evaluation.baselines == ["adam", "adafactor"]
+    assert parse_spec(spec.model_dump_json().encode()) == spec
+
+
+def test_the_examples_are_valid():
+    assert len({parse_spec(path).name for path in EXAMPLES}) == len(EXAMPLES) > 0
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@pytest.mark.parametrize("base", [few_shot(), optimizer(method={"kind": "adafactor"})])
+@given(value=JSON)
+def test_any_value_in_any_field_is_accepted_or_refused_as_a_spec_error(base, value):
+    full = parse_spec(base).model_dump(mode="json")
+    changed = [full | {name: value} for name in full] + [
+        full | {name: section | {field: value}}
+        for name, section in full.items()
+        if isinstance(section, dict)
+        for field in section
+    ]
+    for spec in changed:
+        try:
+            outcome = parse_spec(json.dumps(spec).encode()).model_dump_json()
+        except SpecError as error:
+            outcome = str(error)
+        assert outcome.encode()  # text that can be sent, either way

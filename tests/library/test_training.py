@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import stepsmith
+from stepsmith.data import built_in
+from stepsmith.errors import DeviceUnavailableError, DivergedError
+from stepsmith.runtime import tf
+from stepsmith.series import series_names
+from stepsmith.spec import parse_spec
+from stepsmith.training.observer import Observer, Stopped
+from stepsmith.training.run import Run
+from stepsmith.training.state import TrainingState
+from tests.support.specs import few_shot, optimizer
+
+
+def same_phi(a, b):
+    return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)
+
+
+@pytest.mark.parametrize(("make", "method"), [(few_shot, {}), (optimizer, {"inner_steps": 24})])
+def test_meta_training_lowers_the_loss_and_records_every_step(make, method):
+    spec = make(method=method, outer={"steps": 105, "validate_every": 25})
+    trained = stepsmith.train(spec)
+    assert set(trained.metrics) == set(series_names(spec["task"]["kind"]))
+    assert trained.metrics["loss"]["steps"] == list(range(1, 106))
+    assert trained.metrics["validation_loss"]["steps"] == [25, 50, 75, 100, 105]
+    loss = trained.metrics["loss"]["values"]
+    assert np.mean(loss[-10:]) < 0.9 * np.mean(loss[:3])
+
+
+def test_the_phi_that_is_kept_is_the_best_on_validation_not_the_last():
+    outer = {"steps": 30, "validate_every": 1, "learning_rate": 0.3, "schedule": "constant"}
+    trained = stepsmith.train(optimizer(method={"kind": "sgd"}, outer=outer))
+    best_step = 1 + np.argmin(trained.metrics["validation_loss"]["values"])
+    assert trained.metadata.step == trained.result.protocol.weights_step == best_step < 30
+    shorter = stepsmith.train(
+        optimizer(method={"kind": "sgd"}, outer=outer | {"steps": int(best_step)})
+    )
+    assert same_phi(trained.phi, shorter.phi)
+
+
+class Recording(Observer):
+    def __init__(self, stop_at_call=None):
+        self.points, self.calls, self.stop_at_call = {}, 0, stop_at_call
+
+    def on_points(self, step, points):
+        self.points[step] = points
+
+    def on_checkpoint(self, state, weights):
+        self.checkpoint, self.weights = state.to_bytes(), weights.to_bytes()
+
+    def keep_going(self):
+        self.calls += 1
+        return self.stop_at_call is None or self.calls < self.stop_at_call
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        few_shot(model={"kind": "conv4", "filters": 4, "norm": "batch"}, method={"batch_size": 4}),
+        optimizer(
+            method={"hidden_size": 4}, outer={"optimizer": "adafactor", "learning_rate": None}
+        ),
+    ],
+    ids=["few_shot", "optimizer"],
+)
+def test_a_run_stopped_in_a_validation_resumes_bit_for_bit(spec):
+    spec, unbroken, first, second = parse_spec(spec), Recording(), Recording(17), Recording()
+    Run(spec, unbroken).train()
+    with pytest.raises(Stopped):
+        Run(spec, first).train()
+    state = TrainingState.from_bytes(first.checkpoint)
+    assert 0 < state.step == max(first.points) < spec.outer.steps
+    Run(spec, second).train(state)
+    assert first.points | second.points == unbroken.points
+    assert (second.checkpoint, second.weights) == (unbroken.checkpoint, unbroken.weights)
+
+
+@pytest.mark.parametrize("make", [few_shot, optimizer])
+def test_changing_the_test_images_changes_neither_phi_nor_the_tuning(make, monkeypatch):
+    spec = make(evaluation={"baselines": ["adam"]})
+    before, digits = stepsmith.train(spec), built_in.load_dataset("digits")
+    parts = digits.parts | {"test": [255 - images for images in digits.parts["test"]]}
+    monkeypatch.setitem(built_in._LOADERS, "digits", lambda: replace(digits, parts=parts))
+    after = stepsmith.train(spec)
+    assert same_phi(before.phi, after.phi)
+    assert before.result.baselines[0].settings == after.result.baselines[0].settings
+    assert before.result.learned.other_scores != after.result.learned.other_scores
+    assert before.result.protocol.split_digest != after.result.protocol.split_digest
+
+
+def test_a_diverging_run_names_the_step_and_keeps_its_last_good_phi(tmp_path):
+    outer = {"optimizer": "sgd", "learning_rate": 1e12, "clip_norm": None, "validate_every": 50}
+    steps = []
+    with pytest.raises(DivergedError) as caught:
+        stepsmith.train(
+            few_shot(model={"norm": "none"}, outer=outer),
+            out=tmp_path / "phi",
+            on_step=lambda step, _: steps.append(step),
+        )
+    assert f"at step {steps[-1]};" in str(caught.value)
+    kept = stepsmith.load(tmp_path / "phi")
+    assert same_phi(kept.phi, caught.value.learned.phi)
+    support, queries = next(kept.test_episodes())
+    assert np.isfinite(kept.adapt(*support).predict_proba(queries.images)).all()
+
+
+def test_an_optimizer_job_takes_turns_over_its_datasets(real_omniglot):
+    spec = optimizer(task={"datasets": ["digits", "omniglot"]}, method={"kind": "sgd"})
+    loss = stepsmith.train(spec).metrics["loss"]["values"]
+    assert min(loss[0::2]) > 4 > 3 > max(loss[1::2])  # near log 100, then near log 10
+
+
+def test_asking_for_a_gpu_that_is_not_there_is_an_error(monkeypatch):
+    monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: [])
+    with pytest.raises(DeviceUnavailableError, match="gpu"):
+        stepsmith.train(few_shot(device="gpu"))

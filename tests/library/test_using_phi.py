@@ -1,0 +1,140 @@
+import json
+import pickle
+from functools import cache
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+from PIL import Image
+from sklearn.datasets import load_digits
+
+import stepsmith
+from stepsmith import tensor_file
+from stepsmith.errors import InputError, WeightsError
+from stepsmith.runtime import tf
+from stepsmith.spec import parse_spec
+from stepsmith.tasks import family_for
+from tests.support.specs import few_shot, optimizer
+
+import keras  # isort: skip
+
+DIGITS = load_digits()
+NORMS = ["layer", "batch", "conditional_layer"]
+
+
+@cache
+def trained(kind="mlp", norm="layer", head="zero"):
+    model = {"kind": kind, "norm": norm, "head": head} | ({"filters": 8} if kind == "conv4" else {})
+    outer = {"steps": 100, "validate_every": 100, "learning_rate": 0.01}
+    return stepsmith.train(few_shot(model=model, method={"batch_size": 4}, outer=outer))
+
+
+@pytest.mark.parametrize("kind", ["mlp", "conv4"])
+@pytest.mark.parametrize("norm", NORMS)
+def test_the_file_reproduces_the_reported_accuracy_one_query_at_a_time(kind, norm, tmp_path):
+    trained(kind, norm).save(tmp_path / "phi")
+    learned, right = stepsmith.load(tmp_path / "phi"), []
+    for support, queries in learned.test_episodes():
+        classifier = learned.adapt(support.images, support.labels)
+        alone = np.concatenate([classifier.predict_proba([image]) for image in queries.images])
+        np.testing.assert_allclose(alone, classifier.predict_proba(queries.images), atol=1e-5)
+        right += list(alone.argmax(axis=1) == queries.labels)
+    assert np.mean(right) == pytest.approx(trained(kind, norm).result.learned.mean)
+    assert np.mean(right) > 0.45  # chance is a third
+
+
+def test_adapt_takes_paths_images_and_arrays_with_any_labels_and_uneven_shots(tmp_path):
+    names = {0: "zero", 1: "eins", 4: "四", 7: "seven"}
+    known = np.flatnonzero(np.isin(DIGITS.target, list(names)))
+    images, labels = list(DIGITS.images[known]), [names[digit] for digit in DIGITS.target[known]]
+    from_arrays = trained().adapt(images[:7], labels[:7])
+    images[0] = Image.fromarray(np.round(images[0] * (255 / 16)).astype(np.uint8))
+    Image.fromarray(np.round(images[1] * (255 / 16)).astype(np.uint8)).save(tmp_path / "1.png")
+    images[1] = tmp_path / "1.png"
+    classifier = trained().adapt(images[:7], np.array(labels[:7]))
+    assert classifier.classes == ["eins", "seven", "zero", "四"]
+    np.testing.assert_array_equal(
+        classifier.predict_proba(images), from_arrays.predict_proba(images)
+    )
+    assert np.mean(np.equal(classifier.predict(images[7:]), labels[7:])) > 0.7
+    assert classifier.predict([]) == []
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "cause"),
+    [
+        (DIGITS.images[:3], [0, 1], "3 images but 2 labels"),
+        (DIGITS.images[:2], "aa", "at least 2 classes"),
+        ("cat.png", [0], "list of images"),
+        (np.zeros((2, 8, 3)), [0, 1], "list of images"),
+    ],
+)
+def test_adapt_names_what_is_wrong(images, labels, cause):
+    with pytest.raises(InputError, match=cause):
+        trained().adapt(images, labels)
+
+
+def test_a_learned_head_takes_only_its_own_number_of_classes():
+    assert trained(head="random").adapt(DIGITS.images[:3], "abc").classes == list("abc")
+    with pytest.raises(InputError, match="exactly 3 classes, not 4"):
+        trained(head="random").adapt(DIGITS.images[:4], "abcd")
+
+
+@pytest.mark.parametrize(
+    "method", [{"hidden_size": 4}, {"kind": "adafactor", "schedule": "cosine"}]
+)
+def test_the_keras_optimizer_reproduces_the_reported_loss(method):
+    learned = stepsmith.train(optimizer(method=method))
+    family, final = family_for(learned.spec), []
+    for index in range(learned.result.tasks):
+        task, keras_optimizer = family.sample("test", index), learned.keras_optimizer(total_steps=6)
+        variables = [keras.Variable(value) for value in task.initial_params]
+        for step in range(6):
+            with tf.GradientTape() as tape:
+                loss = task.loss([variable.value for variable in variables], step)
+            keras_optimizer.apply(tape.gradient(loss, variables), variables)
+        final.append(task.score([variable.value for variable in variables])["loss"])
+    assert np.mean(final) == pytest.approx(learned.result.learned.mean, rel=1e-4)
+    assert learned.result.learned.diverged == 0
+    with pytest.raises(InputError, match="use keras_optimizer"):
+        learned.adapt(DIGITS.images[:2], [0, 1])
+
+
+def test_a_few_shot_phi_is_no_keras_optimizer():
+    with pytest.raises(InputError, match="use adapt"):
+        trained().keras_optimizer(total_steps=10)
+
+
+def test_the_file_is_plain_safetensors_that_describes_itself(tmp_path):
+    trained().save(tmp_path / "phi")
+    with safetensors.safe_open(tmp_path / "phi", "numpy") as file:
+        described = json.loads(file.metadata()["stepsmith"])
+        assert set(file.keys()) == set(trained().phi)
+    assert parse_spec(described["spec"]) == trained().spec
+    assert (described["format_version"], described["step"]) == (1, 100)
+    assert described["preprocessing"]["height"] == 8
+    assert described["dataset_digest"] == trained().result.protocol.split_digest
+    assert described["versions"]["tensorflow"] == tf.__version__
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda content: b"", "not a stepsmith weights file"),
+        (lambda content: pickle.dumps({}), "not a stepsmith weights file"),
+        (lambda content: safetensors.numpy.save({"w": np.ones(2)}), "not a stepsmith weights file"),
+        (
+            lambda content: tensor_file.encode("checkpoint", {}, {}),
+            "checkpoint file, not a weights",
+        ),
+        (lambda content: content[:-5], "cut short"),
+        (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
+        (lambda content: content.replace(b'version\\": 1', b'version\\": 9'), "upgrade stepsmith"),
+    ],
+)
+def test_a_damaged_or_foreign_file_gets_a_clear_error(damage, cause, tmp_path):
+    trained().save(path := tmp_path / "phi")
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(WeightsError, match=f"phi .*{cause}"):
+        stepsmith.load(path)

@@ -1,0 +1,97 @@
+"""The `stepsmith` command as real processes, and a reader of its event streams."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support.waiting import wait_until
+
+STEPSMITH = str(Path(sys.executable).with_name("stepsmith"))
+
+
+def environment(home, **settings):
+    named = {f"STEPSMITH_{name.upper()}": str(value) for name, value in settings.items()}
+    return os.environ | {"STEPSMITH_HOME": str(home)} | named
+
+
+@contextmanager
+def command(*arguments, env):
+    """A command in its own process group, as a terminal starts it. Nothing outlives the block."""
+    options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    with psutil.Popen([STEPSMITH, *arguments], env=env, **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                for each in [process, *process.children(recursive=True)]:
+                    each.kill()
+
+
+@contextmanager
+def service(env, name="serve"):
+    with command(name, "--port", "0", env=env) as process:
+        url = process.stdout.readline().split()[-1]
+        with httpx.Client(base_url=url, timeout=60) as http:
+            yield Service(process, http)
+
+
+class Service:
+    def __init__(self, process, http):
+        self.process, self.http = process, http
+
+    def submit(self, spec):
+        return self.http.post("/jobs", json=spec).raise_for_status().json()["id"]
+
+    def get(self, job_id, part=""):
+        return self.http.get(f"/jobs/{job_id}{part}").raise_for_status()
+
+    def wait_for(self, job_id, condition):
+        return wait_until(lambda: condition(job := self.get(job_id).json()) and job)
+
+    def wait_for_end(self, job_id):
+        return self.wait_for(job_id, lambda job: job["finished_at"])
+
+    def descendant(self, last_module):
+        """The process that was started as `python -m <last_module>`."""
+
+        def find():
+            with suppress(psutil.NoSuchProcess):
+                children = self.process.children(recursive=True)
+                return next((child for child in children if last_module in child.cmdline()), None)
+
+        return wait_until(find)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+def events(http, job_id, last_event_id=None):
+    """Yields (name, id, data)."""
+    headers = {"Last-Event-ID": last_event_id} if last_event_id else {}
+    with http.stream("GET", f"/jobs/{job_id}/events", headers=headers) as answer:
+        assert answer.headers["content-type"].startswith("text/event-stream")
+        fields = {}
+        for line in answer.iter_lines():
+            if line:
+                name, _, fields[name] = line.partition(": ")
+                continue
+            if "event" in fields:
+                yield fields["event"], fields["id"], strict_json(fields["data"])
+            fields = {}

@@ -1,0 +1,30 @@
+"""Specs that train in moments."""
+
+
+def _merged(spec, changes):
+    return spec | {
+        name: spec.get(name, {}) | change if isinstance(change, dict) else change
+        for name, change in changes.items()
+    }
+
+
+def few_shot(**changes):
+    spec = {
+        "task": {"kind": "few_shot", "dataset": "digits", "ways": 3, "shots": 2, "queries": 4},
+        "model": {"kind": "mlp", "norm": "layer"},
+        "method": {"inner_steps": 2},
+        "outer": {"steps": 20, "validation_tasks": 4},
+        "evaluation": {"tasks": 6, "tuning_tasks": 2, "baselines": []},
+    }
+    return _merged(spec, changes)
+
+
+def optimizer(**changes):
+    spec = {
+        "task": {"kind": "optimizer", "datasets": ["digits"]},
+        "model": {"hidden_sizes": [8]},
+        "method": {"inner_steps": 6, "truncation": 3},
+        "outer": {"steps": 10, "validation_tasks": 2},
+        "evaluation": {"tasks": 4, "tuning_tasks": 2, "baselines": []},
+    }
+    return _merged(spec, changes)

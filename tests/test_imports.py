@@ -1,0 +1,26 @@
+"""What loads what. The import linter misses imports that a package's `__init__` makes."""
+
+import subprocess
+import sys
+
+import pytest
+
+FRAMEWORKS = {"tensorflow", "keras", "torch"}
+SERVICE = {"stepsmith_shared", "stepsmith_api", "stepsmith_worker", "stepsmith_cli"}
+
+
+@pytest.mark.parametrize(
+    ("statement", "unwanted"),
+    [
+        ("import stepsmith", FRAMEWORKS | SERVICE | {"numpy"}),
+        ("from stepsmith import Client, load, rules", FRAMEWORKS | SERVICE),
+        ("import stepsmith_api.server", FRAMEWORKS | {"stepsmith_worker"}),
+        ("import stepsmith_worker.app", FRAMEWORKS | {"stepsmith_api"}),
+        ("import stepsmith_cli.main", FRAMEWORKS | {"sqlalchemy"}),
+    ],
+)
+def test_an_import_loads_only_what_it_needs(statement, unwanted):
+    script = f"{statement}; import sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
+    assert "stepsmith" in loaded
+    assert not unwanted & set(loaded)

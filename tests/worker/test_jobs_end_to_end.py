@@ -1,0 +1,154 @@
+"""Real jobs, through `stepsmith serve`: a real API, Celery worker and training process."""
+
+import os
+import signal
+
+import pytest
+
+import stepsmith
+from tests.support import servers
+from tests.support.service import command, environment, events, is_gone, service
+from tests.support.specs import few_shot, optimizer
+from tests.support.waiting import wait_until
+
+# Long enough to be interrupted several times.
+LONG = few_shot(outer={"steps": 3000, "checkpoint_every": 100, "validate_every": 500})
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    path = tmp_path_factory.mktemp("unbroken") / "phi"
+    return stepsmith.train(LONG, out=path), path.read_bytes()
+
+
+def assert_is_the_unbroken_run(running, job_id, unbroken):
+    trained, weights = unbroken
+    assert running.wait_for_end(job_id)["status"] == "succeeded", running.get(job_id, "/logs").text
+    assert running.get(job_id, "/metrics").json()["series"] == trained.metrics
+    assert running.get(job_id, "/weights").content == weights
+    assert running.get(job_id, "/result").text == trained.result.model_dump_json()
+
+
+def get_further(running, job_id, attempt, steps=250):
+    """Wait until this attempt is training, and has passed a checkpoint or two."""
+    wait_until(lambda: running.get(job_id, "/logs").text.count("Training from step") >= attempt)
+    step = running.get(job_id).json()["step"]
+    return running.wait_for(job_id, lambda job: job["step"] >= step + steps)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with service(environment(tmp_path_factory.mktemp("service"))) as started:
+        yield started
+
+
+def test_post_a_job_watch_the_curve_download_phi_and_use_it(running, tmp_path):
+    job_id = running.submit(few_shot(outer={"steps": 600}, evaluation={"baselines": ["adam"]}))
+    steps, statuses, batches = [], [], 0
+    for name, _, data in events(running.http, job_id):
+        if name == "status":
+            statuses.append(data["status"])
+        else:
+            steps += data["series"]["loss"]["steps"]
+            batches += 1
+    assert steps == list(range(1, 601))
+    assert batches > 2  # they came while the job ran
+    assert statuses[-2:] == ["running", "succeeded"]
+    assert "Tuning adam" in running.get(job_id, "/logs").text
+
+    with stepsmith.Client(str(running.http.base_url)) as client:
+        learned, result = (
+            stepsmith.load(client.download(job_id, tmp_path / "phi")),
+            client.result(job_id),
+        )
+    right = [
+        predicted == label
+        for support, queries in learned.test_episodes()
+        for predicted, label in zip(
+            learned.adapt(*support).predict(queries.images), queries.labels, strict=True
+        )
+    ]
+    assert sum(right) / len(right) == pytest.approx(result.learned.mean)
+
+
+def test_a_diverging_job_fails_names_the_step_and_keeps_phi(running, tmp_path):
+    outer = {"optimizer": "sgd", "learning_rate": 1e12, "clip_norm": None, "validate_every": 50}
+    job = running.wait_for_end(running.submit(few_shot(model={"norm": "none"}, outer=outer)))
+    assert (job["status"], job["error"]["code"], job["attempt"]) == ("failed", "diverged", 1)
+    assert f"at step {job['step']};" in job["error"]["message"]
+    assert running.get(job["id"], "/metrics").json()["series"]["loss"]["values"][-1] == "NaN"
+    (tmp_path / "phi").write_bytes(running.get(job["id"], "/weights").content)
+    assert stepsmith.load(tmp_path / "phi").metadata.step < job["step"]
+
+
+def test_a_job_without_its_data_says_which_files_to_put_where(running):
+    job = running.wait_for_end(running.submit(few_shot(task={"dataset": "omniglot"})))
+    assert job["error"]["code"] == "dataset_unavailable"
+    assert "images_background.zip and images_evaluation.zip" in job["error"]["message"]
+
+
+def test_cancel_resume_and_ctrl_c_lose_nothing_and_leave_no_process(tmp_path, unbroken):
+    with service(environment(tmp_path)) as first:
+        job_id = first.submit(LONG)
+        get_further(first, job_id, attempt=1)
+        first.http.post(f"/jobs/{job_id}/cancel")
+        cancelled = first.wait_for_end(job_id)
+        assert cancelled["status"] == "cancelled"
+        first.http.post(f"/jobs/{job_id}/resume")
+        get_further(first, job_id, attempt=2)
+        assert f"Training from step {cancelled['step']} " in first.get(job_id, "/logs").text
+
+        processes, stream = first.process.children(recursive=True), events(first.http, job_id)
+        next(stream)  # an open stream must not hold up the shutdown
+        os.killpg(first.process.pid, signal.SIGINT)
+        assert first.process.wait(60) == 0
+        assert len(processes) == 2
+        assert all(map(is_gone, processes))
+
+    with service(environment(tmp_path, max_crashes=1)) as second:
+        assert_is_the_unbroken_run(second, job_id, unbroken)
+        assert second.get(job_id).json()["attempt"] == 3
+        assert " ended: " not in second.get(job_id, "/logs").text  # no attempt counted as a crash
+    assert len(list(tmp_path.rglob("*.safetensors"))) == 1
+
+
+def test_kills_and_a_damaged_checkpoint_change_neither_phi_nor_the_curve(tmp_path, unbroken):
+    with service(environment(tmp_path, lease_seconds=3)) as running:
+        job_id = running.submit(LONG)
+        get_further(running, job_id, attempt=1)
+        running.descendant("stepsmith_worker.child").kill()
+        get_further(running, job_id, attempt=2)
+
+        child = running.descendant("stepsmith_worker.child")
+        running.descendant("stepsmith_worker").kill()
+        wait_until(lambda: is_gone(child))
+        newest = max(tmp_path.rglob("checkpoint-*"), key=lambda path: path.stat().st_mtime_ns)
+        newest.write_bytes(newest.read_bytes()[:-8])
+
+        assert_is_the_unbroken_run(running, job_id, unbroken)
+        log = running.get(job_id, "/logs").text
+    for cause in ("was killed", "its worker stopped answering", "Skipping checkpoint"):
+        assert cause in log
+
+
+def test_a_job_that_stalls_fails_with_the_reason(tmp_path):
+    with service(environment(tmp_path, stall_seconds=2, max_crashes=1)) as running:
+        job_id = running.submit(LONG)
+        child = running.descendant("stepsmith_worker.child")
+        child.suspend()
+        assert running.wait_for_end(job_id)["error"]["code"] == "stalled"
+        assert is_gone(child)
+
+
+def test_a_job_posted_while_redis_is_down_runs_once_on_postgres(tmp_path, postgres):
+    port = servers.free_port()
+    env = environment(tmp_path, database_url=postgres(), broker_url=f"redis://127.0.0.1:{port}/0")
+    with service(env, "api") as api:
+        job_id = api.submit(optimizer())
+        assert api.http.get("/health").json()["checks"]["broker"] == "down"
+        with servers.redis_server(port), command("worker", env=env) as worker:
+            job = api.wait_for_end(job_id)
+            assert (job["status"], job["attempt"], job["step"]) == ("succeeded", 1, 10)
+            assert api.http.get("/health").status_code == 200
+            worker.terminate()
+            assert worker.wait(60) == 0
