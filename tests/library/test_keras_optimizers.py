@@ -120,7 +120,10 @@ def test_a_saved_model_loads_in_a_fresh_process(tmp_path):
     model.compile(Adafactor(), "mse")
     model.fit(np.eye(4), np.ones(4), verbose=0)
     model.save(tmp_path / "m.keras")
-    script = "import keras, stepsmith; print(int(keras.models.load_model('m.keras').optimizer.iterations))"
+    script = (
+        "import keras, stepsmith;"
+        "print(int(keras.models.load_model('m.keras').optimizer.iterations))"
+    )
     run = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )

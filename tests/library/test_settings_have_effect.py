@@ -67,7 +67,8 @@ def curve(spec):
 
 @cache
 def base_curve(base):
-    assert curve(BASES[base]) == (points := curve(BASES[base]))
+    points = curve(BASES[base])
+    assert curve(BASES[base]) == points  # or any change would seem to have an effect
     return points
 
 
