@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -10,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from stepsmith.errors import Problem, SpecError, StepsmithError
+from stepsmith.errors import Problem, SpecError
 from stepsmith_shared.database import OUTAGE, outage_cause
 from stepsmith_shared.errors import ConflictError, KeyReusedError, NotFoundError, StorageError
 
@@ -68,11 +69,8 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    def known(_: Request, error: Any) -> Response:
-        assert isinstance(error, StepsmithError)
-        return problem(
-            _STATUS_OF[type(error)], str(error), error.code, getattr(error, "problems", ())
-        )
+    def known(status: int, _: Request, error: Any) -> Response:
+        return problem(status, str(error), error.code, getattr(error, "problems", ()))
 
     def bad_parameter(_: Request, error: Any) -> Response:
         # The input is not echoed: it may be NaN or a lone surrogate, which JSON cannot carry.
@@ -92,8 +90,8 @@ def answer_errors_as_problems(app: FastAPI) -> None:
     def bug(_: Request, __: Exception) -> Response:
         return problem(500, "an unexpected error; the server's log has the cause")
 
-    for error_type in _STATUS_OF:
-        app.add_exception_handler(error_type, known)
+    for error_type, status in _STATUS_OF.items():
+        app.add_exception_handler(error_type, partial(known, status))
     for outage_type in OUTAGE:
         app.add_exception_handler(outage_type, outage)
     app.add_exception_handler(RequestValidationError, bad_parameter)

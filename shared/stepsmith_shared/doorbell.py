@@ -1,9 +1,12 @@
 """The queue. A message only says "claim a job", so a lost, late or repeated one is harmless."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import sqlalchemy as sa
 from celery import Celery
+from kombu.connection import Connection
 from kombu.exceptions import OperationalError
 from kombu.transport import sqlalchemy as sqlalchemy_transport
 
@@ -41,16 +44,25 @@ class Doorbell:
     def ring(self) -> None:
         """A broker that is down is no error: the job is stored, and is rung for again."""
         try:
-            with self.celery.connection_for_write(transport_options=self._publishing) as connection:
+            with self._connected() as connection:
                 self.celery.send_task(CLAIM_TASK, connection=connection)
         except (OperationalError, sa.exc.OperationalError) as error:
             log.warning("Could not ring for a worker: %s", type(error).__name__)
 
     def check(self) -> None:
         """Reach the broker and declare the queue, or raise."""
-        with self.celery.connection_for_write(transport_options=self._publishing) as connection:
-            connection.ensure_connection(max_retries=0)
+        with self._connected() as connection:
             self.celery.amqp.queues[QUEUE](connection.default_channel).declare()
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        with self.celery.connection_for_write(transport_options=self._publishing) as connection:
+            channel = connection.ensure_connection(max_retries=0).default_channel
+            try:
+                yield connection
+            finally:
+                if self.is_embedded:  # kombu leaves its session open, which drains the pool
+                    channel.session.close()
 
     def forget_delivered(self) -> None:
         """The embedded broker only hides the messages that it has delivered."""

@@ -25,6 +25,10 @@ class StorageError(StepsmithError):
     code = "storage"
 
 
+class MissingFileError(StorageError):
+    pass
+
+
 class LeaseLostError(StepsmithError):
     """This attempt no longer owns its job, and must write nothing more."""
 

@@ -8,7 +8,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from stepsmith import paths
-from stepsmith_shared.errors import SetupError, StorageError
+from stepsmith_shared.errors import MissingFileError, SetupError, StorageError
 
 
 def job_folder(job_id: str) -> str:
@@ -50,4 +50,5 @@ def _explained(action: str, path: str) -> Iterator[None]:
         yield
     except OSError as error:
         cause = error.strerror or type(error).__name__
-        raise StorageError(f"storage could not {action} {path}: {cause}") from error
+        kind = MissingFileError if isinstance(error, FileNotFoundError) else StorageError
+        raise kind(f"storage could not {action} {path}: {cause}") from error

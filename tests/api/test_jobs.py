@@ -1,6 +1,8 @@
 import json
 import re
 
+from kombu.transport.sqlalchemy import Channel
+
 from stepsmith.spec import parse_spec
 from stepsmith_shared import transitions
 from tests.support.service import strict_json
@@ -103,6 +105,13 @@ def test_the_openapi_document_defines_all_that_it_refers_to(http):
     referred = set(re.findall(r"#/components/schemas/([\w-]+)", answer.text))
     assert {"JobSpec", "MetaLstmSpec", "ProblemDocument"} <= referred
     assert referred <= answer.json()["components"]["schemas"].keys()
+
+
+def test_polling_health_holds_no_connection_to_the_broker(http, backend):
+    for _ in range(3):
+        http.get("/health").raise_for_status()
+    engine, _ = Channel._engines[backend.settings.broker_url.removeprefix("sqla+")]
+    assert engine.pool.checkedout() == 0
 
 
 def test_health_names_what_is_down(http, tmp_path):

@@ -19,9 +19,12 @@ def same_phi(a, b):
     return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)
 
 
-@pytest.mark.parametrize(("make", "method"), [(few_shot, {}), (optimizer, {"inner_steps": 24})])
-def test_meta_training_lowers_the_loss_and_records_every_step(make, method):
-    spec = make(method=method, outer={"steps": 105, "validate_every": 25})
+@pytest.mark.parametrize(
+    ("make", "method", "outer"),
+    [(few_shot, {}, "adam"), (optimizer, {"inner_steps": 24}, "adafactor")],
+)
+def test_meta_training_lowers_the_loss_and_records_every_step(make, method, outer):
+    spec = make(method=method, outer={"optimizer": outer, "steps": 105, "validate_every": 25})
     trained = stepsmith.train(spec)
     assert set(trained.metrics) == set(series_names(spec["task"]["kind"]))
     assert trained.metrics["loss"]["steps"] == list(range(1, 106))
@@ -105,6 +108,11 @@ def test_a_diverging_run_names_the_step_and_keeps_its_last_good_phi(tmp_path):
     assert same_phi(kept.phi, caught.value.learned.phi)
     support, queries = next(kept.test_episodes())
     assert np.isfinite(kept.adapt(*support).predict_proba(queries.images)).all()
+
+
+def test_a_last_step_that_breaks_phi_is_a_divergence_too():
+    with pytest.raises(DivergedError, match="at step 1; the weights of step 0"):
+        stepsmith.train(optimizer(outer={"steps": 1, "learning_rate": 1e300}))
 
 
 def test_an_optimizer_job_takes_turns_over_its_datasets(real_omniglot):

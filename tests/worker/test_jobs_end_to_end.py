@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -131,10 +132,12 @@ def test_kills_and_a_damaged_checkpoint_change_neither_phi_nor_the_curve(tmp_pat
         assert cause in log
 
 
-def test_a_job_that_stalls_fails_with_the_reason(tmp_path):
-    with service(environment(tmp_path, stall_seconds=2, max_crashes=1)) as running:
-        job_id = running.submit(LONG)
+def test_a_job_fails_as_stalled_only_once_it_makes_no_progress(tmp_path):
+    with service(environment(tmp_path, stall_seconds=20, max_crashes=1)) as running:
+        job_id = running.submit(few_shot(outer={"steps": 1_000_000}))
         child = running.descendant("stepsmith_worker.child")
+        time.sleep(22)
+        assert running.get(job_id).json()["status"] == "running"
         child.suspend()
         assert running.wait_for_end(job_id)["error"]["code"] == "stalled"
         assert is_gone(child)

@@ -16,6 +16,7 @@ from stepsmith.training.state import TrainingState
 from stepsmith.weights import Weights
 from stepsmith_shared.attempt import Attempt
 from stepsmith_shared.database import Database, through_outages
+from stepsmith_shared.errors import MissingFileError, StorageError
 from stepsmith_shared.jobs import Job, get_job
 from stepsmith_shared.metrics import StepPoints
 from stepsmith_shared.settings import read_settings
@@ -44,7 +45,7 @@ def train_job(
 
     attempt = Attempt(database, Storage(settings.storage_url), through_outages(read_job))
     run = Run(JobSpec.model_validate(attempt.job.spec), _JobObserver(attempt, send, stopping))
-    state, path = _last_checkpoint(attempt)
+    state, path = last_checkpoint(attempt)
     attempt.start_from(state.step if state else 0, path)
     has_work.set()
     try:
@@ -54,12 +55,18 @@ def train_job(
     return Outcome(kind="succeeded", text=result.model_dump_json())
 
 
-def _last_checkpoint(attempt: Attempt) -> tuple[TrainingState | None, str | None]:
+def last_checkpoint(attempt: Attempt) -> tuple[TrainingState | None, str | None]:
+    cause = None
     for path in attempt.job.checkpoint_paths:
         try:
             return TrainingState.from_bytes(attempt.storage.read(path)), path
         except WeightsError as error:
-            log.warning("Skipping checkpoint %s, which %s", path, error)
+            cause = f"{path} {error}"
+        except MissingFileError as error:
+            cause = str(error)
+        log.warning("Skipping checkpoint: %s", cause)
+    if cause:  # starting again would replace the job's curves and its best φ
+        raise StorageError(f"no checkpoint of this job can be read: {cause}")
     return None, None
 
 

@@ -16,7 +16,7 @@ from stepsmith_api.dependencies import LARGEST_INTEGER, TheBackend, TheJob
 from stepsmith_api.documents import Metrics, json_response
 from stepsmith_api.problems import documented
 from stepsmith_api.thinning import thin
-from stepsmith_shared.errors import ConflictError, NotFoundError, StorageError
+from stepsmith_shared.errors import ConflictError, MissingFileError, NotFoundError
 from stepsmith_shared.job_log import read_log
 from stepsmith_shared.jobs import get_job, get_result
 from stepsmith_shared.metrics import Series, read_series
@@ -75,7 +75,7 @@ def get_weights(
             raise ConflictError(f"job {job.id} has saved no weights: its status is {job.status}")
         try:
             content = backend.storage.read(path)
-        except StorageError:  # a running job may have just replaced the file
+        except MissingFileError:  # a running job may have just replaced the file
             with backend.database.read() as connection:
                 job = get_job(connection, job.id)
             if job.weights_path == path:

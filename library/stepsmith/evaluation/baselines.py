@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from stepsmith.arrays import NamedArrays
 from stepsmith.data.catalog import Part
-from stepsmith.evaluation.runner import Runner, Runs
+from stepsmith.evaluation.runner import Merit, Runner, Runs
 from stepsmith.randomness import generator
 from stepsmith.rules import classic_rule
 from stepsmith.rules.learned_rate import LearnedRate, phi_for_rate_factor
@@ -17,8 +17,6 @@ from stepsmith.spec.base import Schedule
 from stepsmith.tasks.base import TaskFamily
 from stepsmith.tasks.few_shot import BASELINE_STEP_FACTOR
 from stepsmith.unroll import Unroll
-
-Merit = tuple[float, float]
 
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -7.0, 2.0
 _FINALISTS = 3

@@ -17,6 +17,10 @@ from stepsmith.unroll import Carry, Unroll
 Table: TypeAlias = dict[str, NDArray[Any]]
 """Named columns with one row for each task."""
 
+Merit: TypeAlias = tuple[float, float]
+"""Greater is better: the metric, and then the loss to break ties."""
+WORST_MERIT: Merit = (-np.inf, -np.inf)
+
 _MAX_THREADS = 8
 
 
@@ -27,11 +31,10 @@ class Runs(NamedTuple):
     scores: Table
     curves: Table
 
-    def merit(self, metric: Metric) -> tuple[float, float]:
-        """Greater is better. The loss breaks ties, and what is not finite loses to all else."""
+    def merit(self, metric: Metric) -> Merit:
         score, loss = self.scores[metric.score].mean(), self.scores["loss"].mean()
         if not np.isfinite(score) or not np.isfinite(loss):
-            return -np.inf, -np.inf
+            return WORST_MERIT
         return float(score if metric.higher_is_better else -score), float(-loss)
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from stepsmith.spec.base import Integer, Number, Schedule, Section
+from stepsmith.spec.base import Integer, Number, Schedule, Section, with_defaults
 from stepsmith.spec.classic import SETTINGS
 
 
@@ -33,6 +33,9 @@ class OuterSpec(Section):
     def _fill_in_settings(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         if "optimizer" not in info.data:
             return given
+        if info.data["optimizer"] == "adafactor":
+            # Parts of φ start at zero, where steps scaled by the parameters would hardly move them.
+            given = with_defaults(given, {"multiply_by_parameter_scale": False})
         return SETTINGS[info.data["optimizer"]].model_validate(given).model_dump()
 
     @field_validator("learning_rate")

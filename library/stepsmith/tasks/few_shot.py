@@ -37,7 +37,10 @@ class FewShotTask(NamedTuple):
 
     def loss(self, params: Sequence[Array], step: Array) -> Array:
         batch = self.support.batch(self.batches, step)
-        return cross_entropy(self.network.logits(params, batch.images), batch.labels)
+        # A batch has its own statistics, but z describes the whole support set.
+        is_conditioned = self.network.norm == "conditional_layer"
+        context = self.network.context(params, self.support.images) if is_conditioned else None
+        return cross_entropy(self.network.logits(params, batch.images, context), batch.labels)
 
     def objective(
         self, params: Sequence[Array], losses: Array, step: Array

@@ -13,7 +13,7 @@ from stepsmith.data.dataset import split_digest
 from stepsmith.errors import DivergedError
 from stepsmith.evaluation.baselines import Tuner
 from stepsmith.evaluation.comparison import compare, describe
-from stepsmith.evaluation.runner import Runner, Runs
+from stepsmith.evaluation.runner import WORST_MERIT, Runner, Runs
 from stepsmith.result import Protocol, Result
 from stepsmith.rules import rule_for
 from stepsmith.runtime import device_name, tf
@@ -128,19 +128,20 @@ class Run:
             state = state._replace(best=self._validate(candidate._replace(best=state.best))[0].best)
         if state.best is None:  # none scored a finite loss; only the start is sure to be finite
             start = self._trainer.initial_state()
-            state = state._replace(best=Best(0, start.phi, (-math.inf, -math.inf)))
+            state = state._replace(best=Best(0, start.phi, WORST_MERIT))
         return state
 
     def _validate(self, state: TrainingState) -> tuple[TrainingState, dict[str, float]]:
         runs = self._score(state.phi, "validation", self._spec.outer.validation_tasks)
+        if not all(np.isfinite(tensor).all() for tensor in state.phi.values()):
+            runs.scores["loss"][:] = np.nan  # the score of a diverged run would hide a broken φ
         points = {
             f"validation_{name}": float(runs.scores[name].mean(dtype=np.float32))
             for name in ("loss", "accuracy")
         }
         log.info("Step %d: %s", state.step, ", ".join(f"{k} {v:.4g}" for k, v in points.items()))
         merit = runs.merit(self.family.metric)
-        is_sound = math.isfinite(merit[0]) and all(np.isfinite(v).all() for v in state.phi.values())
-        if is_sound and (state.best is None or merit > state.best.merit):
+        if merit > (state.best.merit if state.best else WORST_MERIT):
             state = state._replace(best=Best(state.step, state.phi, merit))
         return state, points
 
