@@ -53,6 +53,8 @@ def print_result(result: Result) -> None:
             baseline.name, _interval(baseline), _tuning(baseline), _VERDICTS[baseline.verdict]
         )
     console.print(table)
+    if result.metric == "accuracy" and result.baselines:
+        console.print("Baselines start from a random network; φ includes a learned start.")
     for name, contender in [
         ("φ", result.learned),
         *((each.name, each) for each in result.baselines),

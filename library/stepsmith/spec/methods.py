@@ -27,7 +27,7 @@ class MetaLstmSpec(_Method):
     task_kinds = ("few_shot",)
 
     kind: Literal["meta_lstm"]
-    hidden_size: Integer = Field(8, ge=0, le=128)
+    hidden_size: Integer = Field(4, ge=0, le=128)
     """Units of the LSTM that reads loss and gradient. With 0, the gates read them directly."""
     candidate: Literal["gradient", "learned"] = "gradient"
     gate_bias: Literal["per_tensor", "shared"] = "per_tensor"

@@ -18,7 +18,7 @@ class OuterSpec(Section):
     optimizer: Literal["adam", "adafactor", "sgd"] = "adam"
     settings: dict[str, Any] = Field({}, validate_default=True)
     """The optimizer's other arguments, such as `beta_1`."""
-    learning_rate: Number | None = Field(0.005, gt=0)
+    learning_rate: Number | None = Field(0.003, gt=0)
     """`null` is Adafactor's relative step."""
     schedule: Schedule = "cosine"
     clip_norm: Number | None = Field(1.0, gt=0)
