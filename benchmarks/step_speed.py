@@ -67,7 +67,7 @@ def time_outer_steps(workload: str, repeats: int) -> list[float]:
     state, seconds = trainer.initial_state(), []
     for _ in range(repeats):
         began = time.perf_counter()
-        state, _points = trainer.step(state)
+        state = trainer.step(state).state
         seconds.append(time.perf_counter() - began)
     return seconds
 

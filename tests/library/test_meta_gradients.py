@@ -112,5 +112,4 @@ def test_an_input_column_of_zeros_gives_finite_meta_gradients(kind):
     family = family_for(spec)
     assert not family.sample("train", 1).support.images[:, 0, 0].any()
     trainer = Trainer(spec, family)
-    _, points = trainer.step(trainer.initial_state())
-    assert 0 < points["gradient_norm"] < np.inf
+    assert 0 < trainer.step(trainer.initial_state()).points["gradient_norm"] < np.inf

@@ -60,7 +60,7 @@ def curve(spec):
     trainer = Trainer(spec, family_for(spec))
     state, points = trainer.initial_state(), []
     for _ in range(3):
-        state, step_points = trainer.step(state)
+        state, step_points, _ = trainer.step(state)
         points.append(step_points)
     return points
 

@@ -12,7 +12,7 @@ from stepsmith.spec import parse_spec
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.run import Run
 from stepsmith.training.state import TrainingState
-from tests.support.specs import few_shot, optimizer
+from tests.support.specs import DIVERGING, few_shot, optimizer
 
 
 def same_phi(a, b):
@@ -95,14 +95,14 @@ def test_changing_the_test_images_changes_neither_phi_nor_the_tuning(make, monke
 
 
 def test_a_diverging_run_names_the_step_and_keeps_its_last_good_phi(tmp_path):
-    outer = {"optimizer": "sgd", "learning_rate": 1e12, "clip_norm": None, "validate_every": 50}
     steps = []
     with pytest.raises(DivergedError) as caught:
         stepsmith.train(
-            few_shot(model={"norm": "none"}, outer=outer),
+            DIVERGING,
             out=tmp_path / "phi",
             on_step=lambda step, _: steps.append(step),
         )
+    assert steps[-1] > 1
     assert f"at step {steps[-1]};" in str(caught.value)
     kept = stepsmith.load(tmp_path / "phi")
     assert same_phi(kept.phi, caught.value.learned.phi)
@@ -110,9 +110,10 @@ def test_a_diverging_run_names_the_step_and_keeps_its_last_good_phi(tmp_path):
     assert np.isfinite(kept.adapt(*support).predict_proba(queries.images)).all()
 
 
-def test_a_last_step_that_breaks_phi_is_a_divergence_too():
-    with pytest.raises(DivergedError, match="at step 1; the weights of step 0"):
-        stepsmith.train(optimizer(outer={"steps": 1, "learning_rate": 1e300}))
+@pytest.mark.parametrize("rate", [1e6, 1e300])
+def test_a_phi_that_explodes_has_diverged_even_while_its_loss_is_finite(rate):
+    with pytest.raises(DivergedError, match=r"weight of φ grew .* step 1; the weights of step 0"):
+        stepsmith.train(optimizer(outer={"steps": 1, "learning_rate": rate}))
 
 
 def test_an_optimizer_job_takes_turns_over_its_datasets(real_omniglot):

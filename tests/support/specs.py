@@ -28,3 +28,11 @@ def optimizer(**changes):
         "evaluation": {"tasks": 4, "tuning_tasks": 2, "baselines": []},
     }
     return _merged(spec, changes)
+
+
+# Sound at first. The outer steps then throw the inner rate so high that the loss overflows.
+DIVERGING = few_shot(
+    model={"norm": "none"},
+    method={"kind": "sgd", "learning_rate": 1e-3},
+    outer={"learning_rate": 100, "validate_every": 50},
+)

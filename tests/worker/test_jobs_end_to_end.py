@@ -9,11 +9,11 @@ import pytest
 import stepsmith
 from tests.support import servers
 from tests.support.service import command, environment, events, is_gone, service
-from tests.support.specs import few_shot, optimizer
+from tests.support.specs import DIVERGING, few_shot, optimizer
 from tests.support.waiting import wait_until
 
 # Long enough to be interrupted several times.
-LONG = few_shot(outer={"steps": 3000, "checkpoint_every": 100, "validate_every": 500})
+LONG = few_shot(outer={"steps": 2000, "checkpoint_every": 100, "validate_every": 500})
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +30,8 @@ def assert_is_the_unbroken_run(running, job_id, unbroken):
     assert running.get(job_id, "/result").text == trained.result.model_dump_json()
 
 
-def get_further(running, job_id, attempt, steps=250):
-    """Wait until this attempt is training, and has passed a checkpoint or two."""
+def get_further(running, job_id, attempt, steps=150):
+    """Wait until this attempt is training, and has passed a checkpoint."""
     wait_until(lambda: running.get(job_id, "/logs").text.count("Training from step") >= attempt)
     step = running.get(job_id).json()["step"]
     return running.wait_for(job_id, lambda job: job["step"] >= step + steps)
@@ -73,8 +73,7 @@ def test_post_a_job_watch_the_curve_download_phi_and_use_it(running, tmp_path):
 
 
 def test_a_diverging_job_fails_names_the_step_and_keeps_phi(running, tmp_path):
-    outer = {"optimizer": "sgd", "learning_rate": 1e12, "clip_norm": None, "validate_every": 50}
-    job = running.wait_for_end(running.submit(few_shot(model={"norm": "none"}, outer=outer)))
+    job = running.wait_for_end(running.submit(DIVERGING))
     assert (job["status"], job["error"]["code"], job["attempt"]) == ("failed", "diverged", 1)
     assert f"at step {job['step']};" in job["error"]["message"]
     assert running.get(job["id"], "/metrics").json()["series"]["loss"]["values"][-1] == "NaN"

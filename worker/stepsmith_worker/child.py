@@ -25,8 +25,6 @@ def main(job_id: str, attempt: int) -> NoReturn:
     os.dup2(2, 1)  # whatever a library prints belongs in the log
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
-    log.propagate = False  # TensorFlow adds a handler of its own to the root
-    log.addHandler(logging.StreamHandler())
     has_work, stopping = threading.Event(), threading.Event()
 
     def send(line: str) -> None:

@@ -19,7 +19,6 @@ Table: TypeAlias = dict[str, NDArray[Any]]
 
 Merit: TypeAlias = tuple[float, float]
 """Greater is better: the metric, and then the loss to break ties."""
-WORST_MERIT: Merit = (-np.inf, -np.inf)
 
 _MAX_THREADS = 8
 
@@ -34,7 +33,7 @@ class Runs(NamedTuple):
     def merit(self, metric: Metric) -> Merit:
         score, loss = self.scores[metric.score].mean(), self.scores["loss"].mean()
         if not np.isfinite(score) or not np.isfinite(loss):
-            return WORST_MERIT
+            return -np.inf, -np.inf
         return float(score if metric.higher_is_better else -score), float(-loss)
 
 

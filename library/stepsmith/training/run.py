@@ -13,7 +13,7 @@ from stepsmith.data.dataset import split_digest
 from stepsmith.errors import DivergedError
 from stepsmith.evaluation.baselines import Tuner
 from stepsmith.evaluation.comparison import compare, describe
-from stepsmith.evaluation.runner import WORST_MERIT, Runner, Runs
+from stepsmith.evaluation.runner import Runner, Runs
 from stepsmith.result import Protocol, Result
 from stepsmith.rules import rule_for
 from stepsmith.runtime import device_name, tf
@@ -26,6 +26,9 @@ from stepsmith.unroll import Unroll
 from stepsmith.weights import Metadata, Weights
 
 log = logging.getLogger(__name__)
+
+# A φ this large has saturated its gates. Its loss can stay finite, but it will learn no more.
+LARGEST_SOUND_WEIGHT = 1e4
 
 
 class Run:
@@ -104,21 +107,19 @@ class Run:
     def _step(self, state: TrainingState, previous: TrainingState) -> TrainingState:
         self._on_progress()
         outer = self._spec.outer
-        after, points = self._trainer.step(state)
-        if all(map(math.isfinite, points.values())) and (
-            after.step % outer.validate_every == 0 or after.step == outer.steps
-        ):
+        after, points, largest_weight = self._trainer.step(state)
+        is_due = after.step % outer.validate_every == 0 or after.step == outer.steps
+        if is_due and not _divergence(points, largest_weight):
             after, validation_points = self._validate(after)
             points |= validation_points
-        broken = next((name for name, value in points.items() if not math.isfinite(value)), None)
-        if broken:
+        if symptom := _divergence(points, largest_weight):
             state = self._keep_last_good(state, previous)
         self._observer.on_points(after.step, points)
-        if broken:
+        if symptom:
             self._checkpoint(state)
             raise DivergedError(
-                f"{broken} became {points[broken]} at step {after.step}; the weights of step "
-                f"{(state.best or state).step} are kept. A lower outer.learning_rate may help"
+                f"{symptom} at step {after.step}; the weights of step "
+                f"{(state.best or state).step} are kept. A lower learning_rate may help"
             )
         return after
 
@@ -126,29 +127,25 @@ class Run:
         """Let the φ of the last two steps compete, as the best may be from long before them."""
         for candidate in (previous, state):
             state = state._replace(best=self._validate(candidate._replace(best=state.best))[0].best)
-        if state.best is None:  # none scored a finite loss; only the start is sure to be finite
-            start = self._trainer.initial_state()
-            state = state._replace(best=Best(0, start.phi, WORST_MERIT))
         return state
 
     def _validate(self, state: TrainingState) -> tuple[TrainingState, dict[str, float]]:
         runs = self._score(state.phi, "validation", self._spec.outer.validation_tasks)
-        if not all(np.isfinite(tensor).all() for tensor in state.phi.values()):
-            runs.scores["loss"][:] = np.nan  # the score of a diverged run would hide a broken φ
         points = {
             f"validation_{name}": float(runs.scores[name].mean(dtype=np.float32))
             for name in ("loss", "accuracy")
         }
         log.info("Step %d: %s", state.step, ", ".join(f"{k} {v:.4g}" for k, v in points.items()))
         merit = runs.merit(self.family.metric)
-        if merit > (state.best.merit if state.best else WORST_MERIT):
+        if state.best is None or merit > state.best.merit:
             state = state._replace(best=Best(state.step, state.phi, merit))
         return state, points
 
     def _score(self, phi: NamedArrays, part: Part, tasks: int) -> Runs:
-        return self._runner.run(lambda _: phi, part, range(tasks), [self._spec.method.inner_steps])[
-            0
-        ]
+        (runs,) = self._runner.run(
+            lambda _: phi, part, range(tasks), [self._spec.method.inner_steps]
+        )
+        return runs
 
     def _runner_for(self, unroll: Unroll) -> Runner:
         return Runner(unroll, self.family, self._device, self._on_progress)
@@ -159,3 +156,12 @@ class Run:
     def _on_progress(self) -> None:
         if not self._observer.keep_going():
             raise Stopped
+
+
+def _divergence(points: dict[str, float], largest_weight: float) -> str | None:
+    for name, value in points.items():
+        if not math.isfinite(value):
+            return f"{name} became {value}"
+    if not largest_weight <= LARGEST_SOUND_WEIGHT:
+        return f"a weight of φ grew to {largest_weight:.3g}"
+    return None

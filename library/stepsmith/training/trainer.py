@@ -1,5 +1,7 @@
 """One outer step: sample a task, estimate φ's gradient, and apply the outer optimizer."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from stepsmith.arrays import Array, NamedArrays
@@ -12,6 +14,14 @@ from stepsmith.tasks.base import TaskFamily
 from stepsmith.training.backprop import Backprop, Estimate
 from stepsmith.training.state import TrainingState
 from stepsmith.unroll import Unroll
+
+
+class Step(NamedTuple):
+    state: TrainingState
+    points: dict[str, float]
+    """They describe the φ that went in."""
+    largest_weight: float
+    """Of the φ that came out."""
 
 
 class Trainer:
@@ -31,19 +41,20 @@ class Trainer:
         phi = {name: tf.constant(phi[name], tf.float32) for name in sorted(phi)}
         return TrainingState(0, phi, self._outer_rule.initial_state(xp, list(phi.values())))
 
-    def step(self, state: TrainingState) -> tuple[TrainingState, dict[str, float]]:
-        """The next state, and the points of its step. They describe the φ that went in."""
+    def step(self, state: TrainingState) -> Step:
         step = state.step + 1
         estimate = self._estimator.estimate(state.phi, self._family.sample("train", step))
-        phi, outer_state, points = self._apply(
+        phi, outer_state, points, largest_weight = self._apply(
             state.phi, state.outer_state, estimate, np.float32(step)
         )
         after = state._replace(step=step, phi=phi, outer_state=outer_state)
-        return after, {name: float(value) for name, value in points.items()}
+        return Step(
+            after, {name: float(value) for name, value in points.items()}, float(largest_weight)
+        )
 
     def _apply_estimate(
         self, phi: NamedArrays, outer_state: NamedArrays, estimate: Estimate, t: Array
-    ) -> tuple[NamedArrays, NamedArrays, NamedArrays]:
+    ) -> tuple[NamedArrays, NamedArrays, NamedArrays, Array]:
         outer, names = self._spec.outer, sorted(phi)
         gradients = [estimate.gradients[name] for name in names]
         norm = tf.linalg.global_norm(gradients)
@@ -55,4 +66,5 @@ class Trainer:
         )
         loss = tf.exp(estimate.objective) if self._family.objective_is_log else estimate.objective
         points = {"loss": loss, "gradient_norm": norm, **estimate.reported}
-        return dict(zip(names, values, strict=True)), outer_state, points
+        largest_weight = tf.reduce_max([tf.reduce_max(tf.abs(value)) for value in values])
+        return dict(zip(names, values, strict=True)), outer_state, points, largest_weight
