@@ -54,16 +54,23 @@ class Classifier:
     def predict_proba(self, images: Iterable[ImageSource]) -> NDArray[np.float32]:
         """[images, classes]. Each row is the same whatever other images come with it."""
         inputs = self._inputs(images)
+        starts = range(0, len(inputs), _PREDICTION_BATCH)
         batches = [
-            self._compiled.predict(
-                self._params, self._context, inputs[start : start + _PREDICTION_BATCH]
-            )
-            for start in range(0, len(inputs), _PREDICTION_BATCH)
+            self._predict_batch(inputs[start : start + _PREDICTION_BATCH]) for start in starts
         ]
         return np.concatenate([np.empty((0, len(self.classes)), np.float32), *batches])
 
     def predict(self, images: Iterable[ImageSource]) -> list[Any]:
         return [self.classes[index] for index in self.predict_proba(images).argmax(axis=1)]
+
+    def _predict_batch(self, inputs: NDArray[np.float32]) -> Array:
+        # Padded to a power of two, since each size compiles anew; and to at least 2, since oneDNN
+        # takes a kernel ten times slower for a single image.
+        size = 2 ** max(1, (len(inputs) - 1).bit_length())
+        padded = np.resize(inputs, (size, *inputs.shape[1:]))
+        return np.asarray(self._compiled.predict(self._params, self._context, padded))[
+            : len(inputs)
+        ]
 
     def _inputs(self, images: Iterable[ImageSource]) -> NDArray[np.float32]:
         if isinstance(images, str | PathLike | Image.Image) or _is_one_picture(images):
