@@ -24,6 +24,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest file goes first, so that one core is not left to finish it alone."""
+    items.sort(key=lambda item: "end_to_end" not in item.nodeid)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

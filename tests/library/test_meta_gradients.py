@@ -13,7 +13,7 @@ from stepsmith.unroll import Unroll
 from tests.support.specs import few_shot, optimizer
 
 MLP = {"kind": "mlp", "hidden_sizes": [5]}
-CONV = {"kind": "conv4", "filters": 3}
+CONV = {"kind": "conv4", "filters": 8}
 SECOND = {"second_order": True}
 FULL_CELL = {"hidden_size": 3, "candidate": "learned", "batch_size": 4, "inner_steps": 3}
 SHORT = {"inner_steps": 4, "truncation": None}
@@ -23,7 +23,7 @@ CASES = {
     "meta_lstm, second order": few_shot(model=MLP | {"head": "random"}, method=SECOND),
     "full cell": few_shot(model=MLP | {"norm": "conditional_layer"}, method=FULL_CELL),
     "full cell, second order": few_shot(model=MLP | {"norm": "batch"}, method=FULL_CELL | SECOND),
-    "conv4, batch norm": few_shot(model=CONV | {"norm": "batch", "head": "random", "filters": 6}),
+    "conv4, batch norm": few_shot(model=CONV | {"norm": "batch", "head": "random"}),
     "conv4, second order": few_shot(model=CONV | {"norm": "conditional_layer"}, method=SECOND),
     "inner sgd": few_shot(model=MLP | {"norm": "none"}, method={"kind": "sgd"}),
     "inner adam": few_shot(model=MLP, method={"kind": "adam"} | SECOND),
@@ -55,6 +55,9 @@ def perturbed_problem(spec):
     phi = {
         name: in_float64(value) + 0.1 * rng.normal(size=value.shape) for name, value in phi.items()
     }
+    if spec.model.kind == "conv4" and spec.model.norm == "batch":
+        # On a 1×1 map the next batch norm cancels this offset, unless ReLU cuts some of it off.
+        phi["start/block2/offset"] -= 0.8
     return phi, in_float64(family.sample("train", 0))
 
 

@@ -33,7 +33,7 @@ class MetaLstmSpec(_Method):
     gate_bias: Literal["per_tensor", "shared"] = "per_tensor"
     forget_bias: Number = Field(5.0, ge=-20, le=20)
     """Where the forget gate's bias starts."""
-    input_bias: Number = Field(0.0, ge=-20, le=20)
+    input_bias: Number = Field(-1.0, ge=-20, le=20)
     """Where the input gate's bias starts; its sigmoid is the first learning rate."""
     gradient_scale: Number = Field(1.0, gt=0)
     """Multiplies the gradient before the rule reads it."""
