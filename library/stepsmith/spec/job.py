@@ -86,7 +86,7 @@ class JobSpec(Section):
             }
         else:
             sizes = {
-                "tasks": _clamp(steps // 20, 10, 600),
-                "tuning_tasks": _clamp(steps // 300, 4, 50),
+                "tasks": _clamp(steps // 40, 10, 600),
+                "tuning_tasks": _clamp(steps // 500, 4, 50),
             }
         return with_defaults(given, sizes)
