@@ -28,8 +28,8 @@ WARM_UP_STEPS = 2
 def time_outer_steps(workload: str, repeats: int) -> list[float]:
     import numpy as np
 
-    from stepsmith.data.catalog import PARTS
-    from stepsmith.data.dataset import Dataset
+    from stepsmith.data.dataset import Dataset, ImageClass
+    from stepsmith.data.facts import PARTS
     from stepsmith.data.preprocessing import Preprocessing
     from stepsmith.runtime import own_process
     from stepsmith.spec import JobSpec
@@ -44,6 +44,10 @@ def time_outer_steps(workload: str, repeats: int) -> list[float]:
         "ways": WAYS,
         "shots": shots,
         "queries": QUERIES,
+        "train_ways": WAYS,
+        "train_queries": QUERIES,
+        "image_size": side,
+        "shift": 0,
     }
     method = {
         "inner_steps": inner_steps,
@@ -54,15 +58,22 @@ def time_outer_steps(workload: str, repeats: int) -> list[float]:
     spec = JobSpec.model_validate(
         {
             "task": task,
-            "model": {"kind": "conv4", "filters": FILTERS, "norm": "batch", "head": "random"},
+            "model": {
+                "kind": "conv4",
+                "filters": FILTERS,
+                "norm": "batch",
+                "head": "random",
+                "pooling": "floor",
+            },
             "method": {"kind": "meta_lstm", **method},
             "outer": {"learning_rate": 1e-3, "clip_norm": 0.25, "schedule": "constant"},
         }
     )
     pixels = np.random.default_rng(0).integers(0, 256, (20, 20, side, side, channels), np.uint8)
     preprocessing = Preprocessing(height=side, width=side, channels=channels)
-    dataset = Dataset(preprocessing, {part: list(pixels) for part in PARTS}, unseen_classes=False)
-    trainer = Trainer(spec, FewShotFamily(spec, spec.task, dataset))
+    classes = [ImageClass(str(label), images) for label, images in enumerate(pixels)]
+    dataset = Dataset(preprocessing, dict.fromkeys(PARTS, classes), unseen_classes=False)
+    trainer = Trainer(spec, FewShotFamily(spec, spec.task, [dataset]))
 
     state, seconds = trainer.initial_state(), []
     for _ in range(repeats):

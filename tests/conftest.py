@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from stepsmith.data import fashion_mnist
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.settings import Settings
 from tests.support import servers
@@ -47,7 +48,8 @@ def _isolated_environment(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("STEPSMITH_")]:
             patch.delenv(name)
         patch.setenv("STEPSMITH_HOME", str(tmp_path_factory.mktemp("home")))
-        patch.setenv("STEPSMITH_OMNIGLOT_URL", f"http://127.0.0.1:{never_listens.getsockname()[1]}")
+        for mirror in ("STEPSMITH_OMNIGLOT_URL", "STEPSMITH_FASHION_MNIST_URL"):
+            patch.setenv(mirror, f"http://127.0.0.1:{never_listens.getsockname()[1]}")
         patch.setenv("no_proxy", "127.0.0.1,localhost")
         yield
 
@@ -57,6 +59,12 @@ def real_omniglot(monkeypatch):
     if not (DATA_DIR and Path(DATA_DIR, "omniglot", "images_background.zip").exists()):
         pytest.skip(NO_OMNIGLOT)
     monkeypatch.setenv("STEPSMITH_DATA_DIR", DATA_DIR)
+
+
+@pytest.fixture
+def real_fashion_mnist():
+    if not fashion_mnist.DEBIAN_FOLDER.exists():
+        pytest.skip("needs Debian's package dataset-fashion-mnist")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+import asyncio
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -11,17 +12,20 @@ import stepsmith
 from stepsmith.spec import JobSpec
 from stepsmith_api.access import AccessGuard
 from stepsmith_api.problems import ProblemDocument, answer_errors_as_problems, documented
-from stepsmith_api.routes import events, health, jobs, outputs
+from stepsmith_api.routes import datasets, events, health, jobs, outputs
 from stepsmith_shared.backend import Backend
+
+_INGESTIONS_AT_ONCE = 2
 
 
 def create_app(backend: Backend, is_closing: Callable[[], bool]) -> FastAPI:
     """`is_closing` tells open streams to end, since they would hold up a shutdown."""
     app = FastAPI(title="stepsmith", version=stepsmith.__version__, redoc_url=None)
     app.state.backend, app.state.is_closing = backend, is_closing
+    app.state.ingestion_slots = asyncio.Semaphore(_INGESTIONS_AT_ONCE)
     app.add_middleware(AccessGuard, token=backend.settings.token)
     answer_errors_as_problems(app)
-    for module in (jobs, outputs, events):
+    for module in (jobs, outputs, events, datasets):
         app.include_router(module.router, responses=documented(401, 403, 503))
     app.include_router(health.router, responses=documented(403))
     _document_hand_read_models(app)

@@ -4,9 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from fastapi import Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from stepsmith.data.catalog import BUILT_IN, STANDARD
+from stepsmith.data.dataset_file import Skipped
+from stepsmith.data.facts import DatasetFacts, Part
 from stepsmith.result import Document
+from stepsmith_shared.datasets import Upload
 from stepsmith_shared.jobs import Job, Status
 from stepsmith_shared.metrics import Series
 
@@ -40,6 +44,32 @@ class JobPage(Document):
     items: list[JobDocument]
     next: str | None
     """The `cursor` of the next page."""
+
+
+class DatasetSummary(DatasetFacts):
+    id: str
+    name: str
+    built_in: bool
+    created_at: datetime | None
+
+    @classmethod
+    def of(cls, upload: Upload) -> "DatasetSummary":
+        return cls.model_validate({**vars(upload), **dict(upload.facts), "built_in": False})
+
+    @classmethod
+    def built_in_named(cls, name: str) -> "DatasetSummary":
+        facts = dict(BUILT_IN[name][STANDARD])
+        return cls(id=name, name=name, built_in=True, created_at=None, **facts)
+
+
+class DatasetDocument(DatasetSummary):
+    class_names: dict[Part, list[str]] | None = None
+    skipped: list[Skipped] = Field([])
+
+
+class DatasetPage(Document):
+    items: list[DatasetSummary]
+    next: str | None
 
 
 class SeriesDocument(Document):

@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from stepsmith.errors import Problem, SpecError
+from stepsmith.errors import InputError, Problem, SpecError, TooLargeError
 from stepsmith_shared.database import OUTAGE, outage_cause
 from stepsmith_shared.errors import ConflictError, KeyReusedError, NotFoundError, StorageError
 
@@ -21,6 +21,8 @@ MEDIA_TYPE = "application/problem+json"
 
 _STATUS_OF = {
     SpecError: 422,
+    InputError: 422,
+    TooLargeError: 413,
     KeyReusedError: 422,
     NotFoundError: 404,
     ConflictError: 409,

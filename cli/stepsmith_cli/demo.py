@@ -6,17 +6,16 @@ import signal
 import tempfile
 from pathlib import Path
 
-from stepsmith.client import Client, Job
-from stepsmith.errors import ServiceError
+from stepsmith.client import Client
 from stepsmith_api.server import serving
-from stepsmith_cli.display import console, print_result, training_progress
+from stepsmith_cli.display import console
+from stepsmith_cli.remote import see_through
 from stepsmith_cli.service import local_worker, prepared_backend
 
 SPEC = {
     "name": "demo",
     "task": {"kind": "few_shot", "dataset": "digits", "ways": 5, "shots": 1},
     "model": {"kind": "mlp"},
-    "outer": {"steps": 2000},
 }
 
 
@@ -33,26 +32,8 @@ def run_demo(out: Path) -> None:
             Client(url) as client,
         ):
             console.print(f"POST {url}/jobs {json.dumps(SPEC)}", soft_wrap=True)
-            job = _follow(client, client.submit(SPEC))
-            if job["status"] != "succeeded":
-                raise ServiceError(f"the job ended as {job['status']}: {job['error']}")
-            client.download(job["id"], out)
-            print_result(client.result(job["id"]))
+            see_through(client, client.submit(SPEC), out)
     console.print(f"φ is in {out}. To use it:\n", soft_wrap=True)
     console.print(
         f"    classifier = stepsmith.load({str(out)!r}).adapt(images, labels)", soft_wrap=True
     )
-
-
-def _follow(client: Client, job: Job) -> Job:
-    with training_progress(job["spec"]["outer"]["steps"]) as show:
-        shown = 0
-
-        def show_new_points(job: Job) -> None:
-            nonlocal shown
-            loss = client.metrics(job["id"], ["loss"], after=shown)["loss"]
-            if loss["steps"]:
-                shown = int(loss["steps"][-1])
-                show(shown, sum(loss["values"]) / len(loss["values"]))
-
-        return client.wait(job["id"], show_new_points)

@@ -1,17 +1,21 @@
 """Progress and results on a terminal."""
 
-from collections.abc import Callable, Iterator
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
 from stepsmith.result import Baseline, Interval, Result
 
-console = Console(markup=False, highlight=False)
+console = Console(markup=False, highlight=False, emoji=False)
+_stderr = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
+_SKIPPED_SHOWN = 20
 _VERDICTS = {"better": "φ is better", "worse": "φ is worse", "unclear": "unclear"}
 
 
@@ -35,6 +39,46 @@ def training_progress(steps: int) -> Iterator[Callable[[int, float], None]]:
         yield show
 
 
+@contextmanager
+def upload_progress() -> Iterator[Callable[[int, int], None]]:
+    columns = ("{task.description}", BarColumn(), DownloadColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=_stderr, disable=not _stderr.is_terminal) as progress:
+        bar = progress.add_task("packing", total=None)
+
+        def show(sent: int, total: int) -> None:
+            doing = "sending" if sent < total else "reading the images"
+            progress.update(bar, completed=sent, total=total, description=doing)
+
+        yield show
+
+
+def printable(text: str) -> str:
+    """A user's text can neither break a line nor steer the terminal."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def warn(text: str) -> None:
+    _stderr.print(printable(text))
+
+
+def warn_of_skipped(skipped: Sequence[Mapping[str, str]]) -> None:
+    for each in skipped[:_SKIPPED_SHOWN]:
+        warn(f"Skipped {each['path']}: it {each['reason']}")
+    if len(skipped) > _SKIPPED_SHOWN:
+        warn(f"Skipped {len(skipped)} files in all")
+
+
+def print_dataset(dataset: Mapping[str, Any]) -> None:
+    """Only the id goes to stdout, for a script to take."""
+    warn_of_skipped(dataset["skipped"])
+    warn(f"{dataset['examples']} images of {dataset['classes']} classes")
+    for part, facts in dataset["splits"].items():
+        warn(f"  {part}: {facts['examples']} images of {facts['classes']} classes")
+    if not dataset["unseen_classes"]:
+        warn("The parts share classes, so a result will be about other examples of these classes.")
+    print(dataset["id"])
+
+
 def print_result(result: Result) -> None:
     direction = "higher" if result.higher_is_better else "lower"
     metric = result.metric.replace("_", " ")
@@ -53,8 +97,8 @@ def print_result(result: Result) -> None:
             baseline.name, _interval(baseline), _tuning(baseline), _VERDICTS[baseline.verdict]
         )
     console.print(table)
-    if result.metric == "accuracy" and result.baselines:
-        console.print("Baselines start from a random network; φ includes a learned start.")
+    if result.metric != "final_training_loss" and result.baselines:
+        console.print("adam and adafactor start from a random network, the others from φ's start.")
     for name, contender in [
         ("φ", result.learned),
         *((each.name, each) for each in result.baselines),
@@ -69,5 +113,7 @@ def _interval(interval: Interval) -> str:
 
 def _tuning(baseline: Baseline) -> str:
     settings = baseline.settings
+    if not settings["steps"]:
+        return ""
     decay = ", decayed" if settings["schedule"] == "cosine" else ""
     return f"rate {settings['learning_rate']:.2g}{decay}, {settings['steps']} steps"

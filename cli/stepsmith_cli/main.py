@@ -18,6 +18,7 @@ app = typer.Typer(
 
 Host = Annotated[str, typer.Option(help="Any address but loopback needs STEPSMITH_TOKEN.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Out = Annotated[Path, typer.Option(dir_okay=False, help="Where to save φ.")]
 
 
@@ -68,8 +69,13 @@ def migrate() -> None:
 
 @app.command()
 def train(
-    spec: Annotated[Path, typer.Argument(help="A job spec, as JSON.")],
     out: Out,
+    spec: Annotated[
+        Path | None, typer.Argument(help="A job spec as JSON, or a folder or archive of images.")
+    ] = None,
+    dataset: Annotated[
+        str | None, typer.Option(help="A built-in name or a path, in place of the spec's.")
+    ] = None,
     result: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Where to save the result document.")
     ] = None,
@@ -77,7 +83,57 @@ def train(
     """Run a job in this process, with no service."""
     from stepsmith_cli.train import run_training
 
-    run_training(spec, out, result)
+    run_training(spec, dataset, out, result)
+
+
+@app.command()
+def upload(
+    path: Annotated[Path, typer.Argument(help="A folder, zip or tar of class folders, or an npz.")],
+    name: Annotated[str | None, typer.Option(help="By default, the name of PATH.")] = None,
+    seed: Annotated[int, typer.Option(help="Decides the split.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Send labelled images to the server at STEPSMITH_URL, and print the dataset's id."""
+    from stepsmith_cli.remote import run_upload
+
+    run_upload(path, name, seed, as_json)
+
+
+@app.command()
+def submit(
+    spec: Annotated[Path | None, typer.Argument(help="A job spec, as JSON.")] = None,
+    dataset: Annotated[
+        str | None, typer.Option(help="A built-in name or an upload's id, in place of the spec's.")
+    ] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Show progress, then the result.")] = False,
+    download: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Wait, and save φ here.")
+    ] = None,
+) -> None:
+    """Queue a job on the server at STEPSMITH_URL, and print its id."""
+    from stepsmith_cli.remote import run_submission
+    from stepsmith_cli.specs import spec_from
+
+    run_submission(spec_from(spec, dataset), wait, download)
+
+
+@app.command()
+def predict(
+    weights: Annotated[Path, typer.Argument(help="The φ of a few-shot job.")],
+    support: Annotated[Path, typer.Option(help="A folder of examples for each class.")],
+    images: Annotated[
+        list[Path] | None, typer.Argument(help="Images to classify, or folders of them.")
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Save the classifier as a .keras model.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Learn classes from a few examples. Print each image's likeliest labels and probabilities."""
+    from stepsmith_cli.predict import run_prediction
+
+    if not run_prediction(weights, support, images or [], export, as_json):
+        raise typer.Exit(1)
 
 
 def _log_service_events() -> None:

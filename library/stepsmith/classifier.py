@@ -1,25 +1,29 @@
 """A few-shot φ, adapted to the user's own examples."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import tempfile
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from stepsmith import paths
 from stepsmith.arrays import Array, NamedArrays
 from stepsmith.data.preprocessing import ImageSource
+from stepsmith.data.viewing import Pixels
 from stepsmith.errors import DivergedError, InputError
 from stepsmith.networks import network_for
 from stepsmith.networks.base import Network
 from stepsmith.rules import rule_for
 from stepsmith.runtime import compiled, tf
 from stepsmith.spec import JobSpec
+from stepsmith.tasks.adaptation import AdaptationTask, start_of, support_batches
 from stepsmith.tasks.base import Examples
-from stepsmith.tasks.few_shot import FewShotTask, support_batches
 from stepsmith.unroll import Unroll
 from stepsmith.weights import Weights
 
@@ -33,27 +37,29 @@ class Classifier:
     def __init__(
         self, weights: Weights, images: Iterable[ImageSource], labels: Iterable[Hashable]
     ) -> None:
+        assert weights.metadata.preprocessing is not None
         spec, self._preprocessing = weights.metadata.spec, weights.metadata.preprocessing
-        inputs = self._inputs(images)
+        inputs = self._preprocessing.inputs(self.preprocess(images))
         self.classes, indices = _index_labels(labels, len(inputs))
         head = weights.phi.get("start/head/bias")
         if head is not None and len(head) != len(self.classes):
             raise InputError(
                 f"this φ has a head for exactly {len(head)} classes, not {len(self.classes)}; "
-                'one trained with model.head "zero" takes any number'
+                "one trained with another model.head takes any number"
             )
-        network = network_for(spec.model, self._preprocessing.shape, len(self.classes))
-        self._compiled = _compile(spec.model_dump_json(), network)
+        shape = self._preprocessing.shape
+        self._network = network_for(spec.model, shape, len(self.classes), spec.method.adapt)
+        self._compiled = _compile(spec.model_dump_json(), self._network)
         support = Examples(inputs, indices)
-        self._params, self._context = self._compiled.adapt(
+        self._tensors, self._context = self._compiled.adapt(
             weights.phi, support, support_batches(spec, len(inputs))
         )
-        if not all(np.isfinite(tensor).all() for tensor in self._params):
+        if not all(np.isfinite(tensor).all() for tensor in self._tensors.values()):
             raise DivergedError("φ diverged on these examples")
 
     def predict_proba(self, images: Iterable[ImageSource]) -> NDArray[np.float32]:
         """[images, classes]. Each row is the same whatever other images come with it."""
-        inputs = self._inputs(images)
+        inputs = self._preprocessing.inputs(self.preprocess(images))
         starts = range(0, len(inputs), _PREDICTION_BATCH)
         batches = [
             self._predict_batch(inputs[start : start + _PREDICTION_BATCH]) for start in starts
@@ -63,20 +69,35 @@ class Classifier:
     def predict(self, images: Iterable[ImageSource]) -> list[Any]:
         return [self.classes[index] for index in self.predict_proba(images).argmax(axis=1)]
 
+    def preprocess(self, images: Iterable[ImageSource]) -> Pixels:
+        """[images, height, width, channels], from 0 to 255: what the Keras model takes."""
+        if isinstance(images, str | PathLike | Image.Image) or _is_one_picture(images):
+            raise InputError("expected a list of images; put a single image in a list")
+        pixels = np.array([self._preprocessing.pixels(image) for image in images], np.uint8)
+        return pixels.reshape(-1, *self._preprocessing.shape)
+
+    def keras_model(self) -> Any:
+        """The classifier in Keras's own layers. Its outputs are in the order of `classes`."""
+        from stepsmith.keras_export import as_keras_model
+
+        return as_keras_model(self._network, self._tensors, self._context, self._preprocessing)
+
+    def export(self, path: str | PathLike[str]) -> None:
+        """Save a `.keras` model that loads without stepsmith."""
+        if not str(path).endswith(".keras"):
+            raise InputError(f"the name of a Keras model ends in .keras, and {path} does not")
+        with tempfile.TemporaryDirectory() as folder:
+            self.keras_model().save(model := Path(folder, "model.keras"))
+            paths.write_whole(Path(path), model.read_bytes())
+
     def _predict_batch(self, inputs: NDArray[np.float32]) -> Array:
         # Padded to a power of two, since each size compiles anew; and to at least 2, since oneDNN
         # takes a kernel ten times slower for a single image.
         size = 2 ** max(1, (len(inputs) - 1).bit_length())
         padded = np.resize(inputs, (size, *inputs.shape[1:]))
-        return np.asarray(self._compiled.predict(self._params, self._context, padded))[
+        return np.asarray(self._compiled.predict(self._tensors, self._context, padded))[
             : len(inputs)
         ]
-
-    def _inputs(self, images: Iterable[ImageSource]) -> NDArray[np.float32]:
-        if isinstance(images, str | PathLike | Image.Image) or _is_one_picture(images):
-            raise InputError("expected a list of images; put a single image in a list")
-        pixels = np.array([self._preprocessing.pixels(image) for image in images], np.uint8)
-        return self._preprocessing.inputs(pixels.reshape(-1, *self._preprocessing.shape))
 
 
 def _is_one_picture(images: object) -> bool:
@@ -107,14 +128,19 @@ class _Compiled:
 
     def _adapt(
         self, phi: NamedArrays, support: Examples, batches: Array | None
-    ) -> tuple[list[Array], NamedArrays]:
-        task = FewShotTask(self._network, support, batches, queries=support)
-        steps = tf.constant(self._unroll.total_steps)
-        end, _ = self._unroll.advance(phi, task, self._unroll.start(phi, task), steps)
-        return end.params, self._network.context(end.params, support.images)
+    ) -> tuple[NamedArrays, NamedArrays]:
+        """Every tensor of the network, frozen or adapted, and its context."""
+        task = AdaptationTask(self._network, support, batches, queries=support, fixed={})
+        params, arrays = task.start(phi)
+        task, steps = task.prepared(arrays), tf.constant(self._unroll.total_steps)
+        end, _ = self._unroll.advance(phi, task, self._unroll.first_carry(params), steps)
+        adapted = dict(zip(self._network.adapted, end.params, strict=True))
+        return start_of(phi) | adapted, task.context(end.params)
 
-    def _predict(self, params: Sequence[Array], context: NamedArrays, images: Array) -> Array:
-        return tf.nn.softmax(self._network.logits(params, images, context))
+    def _predict(self, tensors: NamedArrays, context: NamedArrays, images: Array) -> Array:
+        x = self._network.through_frozen(tensors, images, context)
+        params = [tensors[name] for name in self._network.adapted]
+        return tf.nn.softmax(self._network.logits(params, x, context))
 
 
 @lru_cache(maxsize=8)

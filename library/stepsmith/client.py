@@ -1,9 +1,11 @@
 """A client for the HTTP API."""
 
 import hashlib
+import json
 import os
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,13 +14,16 @@ import httpx
 
 from stepsmith import paths
 from stepsmith.errors import ServiceError
+from stepsmith.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
+from stepsmith.ingest.packing import pack_folder
 from stepsmith.result import Result
 from stepsmith.series import Curves
-from stepsmith.spec import SpecSource, parse_spec
+from stepsmith.spec import SpecSource, read_spec
 
 Job = dict[str, Any]
 
 _POLL_SECONDS = 0.3
+_CHUNK_BYTES = 2**20
 
 
 class Client:
@@ -42,8 +47,48 @@ class Client:
         self._http.close()
 
     def submit(self, spec: SpecSource) -> Job:
-        job: Job = self._call("POST", "/jobs", json=parse_spec(spec).model_dump(mode="json")).json()
+        job: Job = self._call("POST", "/jobs", content=json.dumps(read_spec(spec))).json()
         return job
+
+    def upload(
+        self,
+        path: str | PathLike[str],
+        name: str | None = None,
+        *,
+        seed: int = 0,
+        on_progress: Callable[[int, int], None] = lambda sent, total: None,
+    ) -> dict[str, Any]:
+        """A folder, zip, tar or npz. Returns the dataset, whose `id` a spec can name."""
+        source, left_out = Path(path).expanduser(), []
+        with (
+            tempfile.TemporaryFile(dir=paths.home())
+            if source.is_dir()
+            else source.open("rb") as file
+        ):
+            if source.is_dir():
+                left_out = pack_folder(source, file)
+            total = file.seek(0, os.SEEK_END)
+            refuse_above(MAX_UPLOAD_BYTES, total, "bytes")
+            file.seek(0)
+
+            def chunks() -> Iterator[bytes]:
+                while chunk := file.read(_CHUNK_BYTES):
+                    yield chunk
+                    on_progress(file.tell(), total)
+
+            dataset: dict[str, Any] = self._call(
+                "POST",
+                "/datasets",
+                params={
+                    "name": source.resolve().name[:200] if name is None else name,
+                    "seed": seed,
+                },
+                content=chunks(),
+                headers={"Content-Length": str(total)},
+                timeout=httpx.Timeout(60, read=None),  # the answer comes when every image is read
+            ).json()
+        dataset["skipped"] += [each.model_dump() for each in left_out]
+        return dataset
 
     def job(self, job_id: str) -> Job:
         job: Job = self._call("GET", f"/jobs/{job_id}").json()

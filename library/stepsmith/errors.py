@@ -26,6 +26,10 @@ class InputError(StepsmithError, ValueError):
     code = "invalid_input"
 
 
+class TooLargeError(InputError):
+    code = "too_large"
+
+
 class WeightsError(StepsmithError, ValueError):
     code = "invalid_weights"
 

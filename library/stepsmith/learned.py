@@ -1,20 +1,26 @@
 """A trained φ, and the ways to use it. Frameworks load only when a use needs them."""
 
-from collections.abc import Hashable, Iterable, Iterator
+import os
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepsmith import paths
 from stepsmith.data.preprocessing import ImageSource
-from stepsmith.errors import InputError, WeightsError
+from stepsmith.errors import InputError
+from stepsmith.result import Result
+from stepsmith.spec import parse_spec
 from stepsmith.spec.tasks import FewShotTaskSpec
 from stepsmith.weights import Weights
 
 if TYPE_CHECKING:
     from stepsmith.classifier import Classifier
     from stepsmith.optimizers import LearnedOptimizer
-    from stepsmith.tasks.few_shot import Episode
+    from stepsmith.tasks.episodes import Episode
+
+_THIS = "this φ"
+_USE_OF = {"few_shot": "adapt", "optimizer": "keras_optimizer", "sinusoid": "evaluate"}
 
 
 class Learned:
@@ -29,37 +35,72 @@ class Learned:
 
     def adapt(self, images: Iterable[ImageSource], labels: Iterable[Hashable]) -> "Classifier":
         """Train a classifier on a few examples: paths, PIL images or arrays, with any labels."""
-        self._require_kind("few_shot", "adapt", instead="keras_optimizer")
+        self._require_kind("few_shot", "adapt")
         from stepsmith.classifier import Classifier
 
         return Classifier(self._weights, images, labels)
 
     def keras_optimizer(self, total_steps: int | None = None, **options: Any) -> "LearnedOptimizer":
         """φ as a Keras optimizer. `options` are Keras's own, such as `weight_decay`."""
-        self._require_kind("optimizer", "keras_optimizer", instead="adapt")
+        self._require_kind("optimizer", "keras_optimizer")
         from stepsmith.optimizers import LearnedOptimizer
 
         phi = {name: value.tolist() for name, value in self.phi.items()}
         return LearnedOptimizer(self.spec.method.model_dump(), phi, total_steps, **options)
 
-    def test_episodes(self) -> Iterator["Episode"]:
-        """The episodes behind a few-shot result, for checking it. Needs the dataset."""
-        self._require_kind("few_shot", "test_episodes", instead="keras_optimizer")
-        from stepsmith.data.built_in import load_dataset
+    def evaluate(
+        self,
+        dataset: str | PathLike[str] | None = None,
+        *,
+        evaluation: Mapping[str, Any] | None = None,
+        inner_steps: int | None = None,
+        **task: Any,
+    ) -> Result:
+        """Compare φ with the baselines again: on another dataset, or with other `task` fields.
+
+        What is not named stays as φ was trained; another dataset brings its own defaults.
+        """
+        from stepsmith.local_resources import LocalResources
+        from stepsmith.training.local import train_with
+
+        # With other shots, the queries are fitted to the data anew.
+        unwanted = {"extra_datasets", *(["queries"] if "shots" in task else [])}
+        kept = self.spec.task.model_dump(exclude=unwanted)
+        if dataset is not None:
+            kept = {name: kept[name] for name in ("kind", "shots") if name in kept}
+            task["dataset"] = os.fspath(dataset)
+        spec = {
+            "seed": self.spec.seed,
+            "init_from": _THIS,
+            "task": kept | task,
+            "method": {} if inner_steps is None else {"inner_steps": inner_steps},
+            "outer": {"steps": 0},
+            "evaluation": dict(evaluation or {}),
+        }
+        with LocalResources({_THIS: self._weights}) as resources:
+            return train_with(parse_spec(spec, resources), resources).result
+
+    def test_episodes(self, dataset: str | PathLike[str] | None = None) -> Iterator["Episode"]:
+        """The episodes behind a few-shot result, for checking it. For an upload, give its path."""
+        self._require_kind("few_shot", "test_episodes")
+        from stepsmith.local_resources import LocalResources
         from stepsmith.tasks.few_shot import FewShotFamily
 
-        assert isinstance(self.spec.task, FewShotTaskSpec)
-        family = FewShotFamily(self.spec, self.spec.task, load_dataset(self.spec.task.dataset))
+        task, preprocessing = self.spec.task, self.metadata.preprocessing
+        assert isinstance(task, FewShotTaskSpec)
+        assert preprocessing is not None
+        with LocalResources() as resources:
+            data = resources.dataset(os.fspath(dataset or task.dataset), task.split, preprocessing)
+        family = FewShotFamily(self.spec, task.model_copy(update={"extra_datasets": []}), [data])
         return (family.episode("test", index) for index in range(self.spec.evaluation.tasks))
 
-    def _require_kind(self, kind: str, use: str, instead: str) -> None:
+    def _require_kind(self, kind: str, use: str) -> None:
         if (found := self.spec.task.kind) != kind:
-            raise InputError(f"{use} needs the φ of a {kind!r} task, not {found!r}; use {instead}")
+            raise InputError(
+                f"{use} needs the φ of a {kind!r} task, not {found!r}; use {_USE_OF[found]}"
+            )
 
 
 def load(path: str | PathLike[str]) -> Learned:
     """Open a weights file. Nothing in it is executed."""
-    try:
-        return Learned(Weights.from_bytes(Path(path).read_bytes()))
-    except WeightsError as error:
-        raise WeightsError(f"{path} {error}") from None
+    return Learned(Weights.read(path))

@@ -1,7 +1,10 @@
 """Where stepsmith keeps files on this machine."""
 
+import io
 import os
+import shutil
 from pathlib import Path
+from typing import IO
 
 import platformdirs
 
@@ -19,13 +22,17 @@ def data_dir() -> Path:
     return Path(folder).expanduser().absolute()
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def as_stream(content: bytes | IO[bytes]) -> IO[bytes]:
+    return io.BytesIO(content) if isinstance(content, bytes) else content
+
+
+def write_whole(path: Path, content: bytes | IO[bytes]) -> None:
     """Write so that a reader, or a crash, never leaves or sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            shutil.copyfileobj(as_stream(content), file)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

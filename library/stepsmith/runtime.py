@@ -57,6 +57,7 @@ class _TensorFlowNamespace:
     sigmoid = staticmethod(tf.sigmoid)
     sqrt = staticmethod(tf.sqrt)
     tanh = staticmethod(tf.tanh)
+    transpose = staticmethod(tf.transpose)
     zeros = staticmethod(tf.zeros)
 
     @staticmethod

@@ -3,11 +3,12 @@
 Curves = dict[str, dict[str, list[float]]]
 """For each series, its `steps` and `values`, as a job's metrics have them."""
 
-_TRAINING = {
-    "few_shot": ("loss", "gradient_norm", "accuracy"),
-    "optimizer": ("loss", "gradient_norm"),
+_SERIES = {
+    "few_shot": ("loss", "gradient_norm", "accuracy", "validation_loss", "validation_accuracy"),
+    "sinusoid": ("loss", "gradient_norm", "validation_loss"),
+    "optimizer": ("loss", "gradient_norm", "validation_loss", "validation_accuracy"),
 }
 
 
 def series_names(task_kind: str) -> tuple[str, ...]:
-    return (*_TRAINING[task_kind], "validation_loss", "validation_accuracy")
+    return _SERIES[task_kind]

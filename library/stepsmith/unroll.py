@@ -26,10 +26,13 @@ class Unroll:
     """The length of the run, by which the rule knows its progress."""
     second_order: bool = False
     take_readings: bool = False
-    """Whether the curves hold the step size and the rule's own readings, beside the loss."""
+    """Whether the curves hold the step size and the readings of the rule and the task."""
 
-    def start(self, phi: NamedArrays, task: Task) -> Carry:
-        params = task.start(phi)
+    def start(self, phi: NamedArrays, task: Task) -> tuple[Task, Carry]:
+        params, arrays = task.start(phi)
+        return task.prepared(arrays), self.first_carry(params)
+
+    def first_carry(self, params: list[Array]) -> Carry:
         return Carry(params, self.rule.initial_state(xp, params), tf.constant(0))
 
     def advance(
@@ -40,6 +43,8 @@ class Unroll:
         A Python integer lays the steps out in the graph, which is fastest to differentiate. A
         tensor makes a loop, which is quick to compile and serves any length.
         """
+        if isinstance(steps, int) and not steps:
+            return carry, {"loss": tf.zeros(0)}
         if isinstance(steps, int):
             points = []
             for _ in range(steps):
@@ -57,7 +62,7 @@ class Unroll:
                 {name: curves[name].write(index, point[name]) for name in curves},
             )
 
-        names = ["loss", *self._readings(carry, carry.params)]
+        names = ["loss", *self._readings(task, carry, carry.params)]
         empty = {
             name: tf.TensorArray(carry.params[0].dtype, steps, element_shape=()) for name in names
         }
@@ -75,12 +80,16 @@ class Unroll:
         signal = Signal(gradients, t, progress_at(xp, t, self.total_steps), seen_loss)
         params, state = self.rule.update(xp, phi, carry.state, carry.params, signal)
         after = Carry(params, state, carry.steps_taken + 1)
-        return after, {"loss": loss, **self._readings(after, carry.params)}
+        return after, {"loss": loss, **self._readings(task, after, carry.params)}
 
-    def _readings(self, after: Carry, before: Sequence[Array]) -> NamedArrays:
+    def _readings(self, task: Task, after: Carry, before: Sequence[Array]) -> NamedArrays:
         if not self.take_readings:
             return {}
         moves = [new - old for new, old in zip(after.params, before, strict=True)]
         coordinates = sum(math.prod(move.shape) for move in moves)
         step_size = tf.linalg.global_norm(moves) / math.sqrt(coordinates)  # root mean square
-        return {"step_size": step_size, **self.rule.readings(xp, after.state, after.params)}
+        return {
+            "step_size": step_size,
+            **self.rule.readings(xp, after.state, after.params),
+            **task.readings(after.params),
+        }

@@ -1,6 +1,8 @@
 """The weights file: φ, and all that is needed to use it."""
 
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,8 +17,11 @@ _KIND = "weights"
 
 class Metadata(BaseModel):
     spec: JobSpec
-    preprocessing: Preprocessing
+    preprocessing: Preprocessing | None
+    """None for a task without images."""
     dataset_digest: str
+    trained_classes: list[str]
+    """The `class_marks` of every class that this φ, or one that it began as, has trained on."""
     step: int
     versions: dict[str, str]
 
@@ -28,6 +33,13 @@ class Weights:
 
     def to_bytes(self) -> bytes:
         return tensor_file.encode(_KIND, self.phi, self.metadata.model_dump(mode="json"))
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> "Weights":
+        try:
+            return cls.from_bytes(Path(path).read_bytes())
+        except WeightsError as error:
+            raise WeightsError(f"{path} {error}") from None
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Weights":

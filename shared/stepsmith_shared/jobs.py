@@ -1,12 +1,12 @@
 """Reading jobs. Changing them is `transitions`."""
 
-import re
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeAlias
 
 import sqlalchemy as sa
 
 from stepsmith_shared.errors import NotFoundError
+from stepsmith_shared.ids import could_be_id
 from stepsmith_shared.tables import jobs
 
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -42,8 +42,7 @@ COLUMNS = [jobs.c[field.name] for field in fields(Job)]
 
 def get_job(connection: sa.Connection, job_id: str, *, lock: bool = False) -> Job:
     query = sa.select(*COLUMNS).where(jobs.c.id == job_id)
-    # The pattern also keeps out the NUL character, which Postgres answers with an error.
-    if re.fullmatch("[0-9a-f]+", job_id) and (
+    if could_be_id(job_id) and (
         row := connection.execute(query.with_for_update() if lock else query).first()
     ):
         return Job(*row)

@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     lease_seconds: float = Field(default=30, ge=1, allow_inf_nan=False)
     stall_seconds: float = Field(default=1800, ge=1)
+    max_job_gib: float | None = Field(default=None, gt=0, le=2**20)
     max_crashes: int = Field(default=3, ge=1)
 
 

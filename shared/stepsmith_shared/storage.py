@@ -1,8 +1,10 @@
-"""Weights and checkpoints, in a folder or anything else that fsspec reaches."""
+"""Weights, checkpoints and datasets, in a folder or anything else that fsspec reaches."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -15,6 +17,15 @@ def job_folder(job_id: str) -> str:
     return f"jobs/{job_id}"
 
 
+def first_weights_path(job_id: str) -> str:
+    """The job's own copy of its `init_from`, which may go on training or be deleted."""
+    return f"{job_folder(job_id)}/init.safetensors"
+
+
+def dataset_path(dataset_id: str) -> str:
+    return f"datasets/{dataset_id}"
+
+
 class Storage:
     def __init__(self, url: str) -> None:
         try:
@@ -22,30 +33,36 @@ class Storage:
         except (ImportError, ValueError) as error:
             raise SetupError(f"STEPSMITH_STORAGE_URL: {error}") from None
 
-    def write(self, path: str, content: bytes) -> None:
-        with _explained("write", path):
+    def write(self, path: str, content: bytes | IO[bytes]) -> None:
+        with explained("write", path):
             if isinstance(self._files, LocalFileSystem):  # fsspec does not wait for the disk
                 paths.write_whole(Path(self._root, path), content)
             else:
-                self._files.pipe_file(f"{self._root}/{path}", content)
+                with self._files.open(f"{self._root}/{path}", "wb") as file:
+                    shutil.copyfileobj(paths.as_stream(content), file)
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[IO[bytes]]:
+        with explained("read", path), self._files.open(f"{self._root}/{path}") as file:
+            yield file
 
     def read(self, path: str) -> bytes:
-        with _explained("read", path):
+        with explained("read", path):
             return bytes(self._files.cat_file(f"{self._root}/{path}"))
 
     def remove(self, paths: Iterable[str]) -> None:
         """Files or folders; those that are already gone are no error."""
         for path in paths:
-            with _explained("remove", path), suppress(FileNotFoundError):
+            with explained("remove", path), suppress(FileNotFoundError):
                 self._files.rm(f"{self._root}/{path}", recursive=True)
 
     def check(self) -> None:
-        with _explained("open", "its folder"):
+        with explained("open", "its folder"):
             self._files.makedirs(self._root, exist_ok=True)
 
 
 @contextmanager
-def _explained(action: str, path: str) -> Iterator[None]:
+def explained(action: str, path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -76,3 +76,16 @@ log_lines = sa.Table(
     sa.Column("logged_at", sa.Double, nullable=False),
     sa.Column("line", sa.Text, nullable=False),
 )
+
+datasets = sa.Table(
+    "datasets",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("facts", sa.JSON, nullable=False),
+    sa.Column("details", sa.JSON, nullable=False),  # long lists, which a page of datasets omits
+    sa.UniqueConstraint("id", name="datasets_id_key"),
+    sqlite_autoincrement=True,
+)

@@ -6,23 +6,28 @@ queued → cancelled
 failed | cancelled → queued      resume
 """
 
-import secrets
 from typing import Any
 
 import sqlalchemy as sa
 
 from stepsmith_shared.database import now
+from stepsmith_shared.datasets import hold_datasets
 from stepsmith_shared.errors import ConflictError, KeyReusedError, LeaseLostError
+from stepsmith_shared.ids import new_id
 from stepsmith_shared.job_log import append_log
 from stepsmith_shared.jobs import COLUMNS, ENDED, Job, Status, get_job, oldest_queued
 from stepsmith_shared.tables import jobs
 
 
 def submit(
-    connection: sa.Connection, spec: dict[str, Any], idempotency_key: str | None = None
+    connection: sa.Connection,
+    spec: dict[str, Any],
+    idempotency_key: str | None = None,
+    job_id: str | None = None,
 ) -> Job:
     """A key that was used before gives the job that it made then."""
-    values = {"id": secrets.token_hex(8), "idempotency_key": idempotency_key, "spec": spec}
+    hold_datasets(connection, spec)
+    values = {"id": job_id or new_id(), "idempotency_key": idempotency_key, "spec": spec}
     start = {"status": "queued", "step": 0, "attempt": 0, "crashes": 0, "cancel_requested": False}
     try:
         with connection.begin_nested():
@@ -55,6 +60,7 @@ def resume(connection: sa.Connection, job_id: str) -> Job:
         raise ConflictError(
             f"only a failed or cancelled job can be resumed; job {job.id} is {state}"
         )
+    hold_datasets(connection, job.spec)
     return _move(connection, job, "queued", crashes=0)
 
 

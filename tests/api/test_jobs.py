@@ -5,17 +5,9 @@ from kombu.transport.sqlalchemy import Channel
 
 from stepsmith.spec import parse_spec
 from stepsmith_shared import transitions
-from tests.support.service import strict_json
+from tests.support.service import problem
 from tests.support.specs import few_shot
 from tests.support.store import begin_attempt, change, submit
-
-
-def problem(answer, status):
-    assert answer.status_code == status
-    assert answer.headers["content-type"] == "application/problem+json"
-    document = strict_json(answer.text)
-    assert document["status"] == status
-    return document
 
 
 def test_a_posted_job_is_stored_with_its_defaults(http):

@@ -6,8 +6,12 @@ import pytest
 
 import stepsmith
 from stepsmith.result import Result
+from stepsmith.runtime import tf  # noqa: F401 (before Keras, which would load it without oneDNN)
+from tests.support.images import encoded, picture, written
 from tests.support.service import STEPSMITH, environment
 from tests.support.specs import few_shot
+
+import keras  # isort: skip
 
 
 @pytest.fixture
@@ -31,6 +35,30 @@ def test_train_saves_phi_and_prints_the_comparison(run, tmp_path):
     assert "classes seen in training" in done.stdout
 
 
+def test_train_on_a_folder_then_predict_and_export(run, tmp_path):
+    on_paper = {
+        f"pets/{label}/{number}.png": encoded(255 - picture(label, number))
+        for label in ("cat", "犬", "fish\x1b")
+        for number in range(10)
+    }
+    written(
+        tmp_path, on_paper | {"new/dog.png": encoded(255 - picture("犬", 99)), "new/a.txt": b""}
+    )
+    spec = {"outer": {"steps": 5}, "evaluation": {"tasks": 2, "baselines": ["no_inner_steps"]}}
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    done = run("train", "spec.json", "--dataset", "pets", "--out", "phi")
+    assert "classes seen in training" in done.stdout, done.stderr
+    assert stepsmith.load(tmp_path / "phi").metadata.preprocessing.invert
+
+    done = run("predict", "phi", "--support", "pets", "new", "--export", "pets.keras")
+    assert (done.returncode, "new/a.txt is not a PNG" in done.stderr) == (1, True)
+    path, *ranked = done.stdout.rstrip("\n").split("\t")
+    assert (path, ranked[0], set(ranked[::2])) == ("new/dog.png", "犬", {"犬", "cat", r"fish\x1b"})
+    pixels = (255 - picture("犬", 99))[None, ..., None]
+    exported = keras.models.load_model(tmp_path / "pets.keras")(pixels)
+    assert float(ranked[1]) == pytest.approx(float(exported[0, 2]), abs=1e-3)
+
+
 def test_the_demo_runs_a_job_and_leaves_only_phi(run, tmp_path):
     done = run("demo", database_url=f"sqlite:///{tmp_path}/the-users-own.db")
     assert done.returncode == 0, done.stderr
@@ -40,11 +68,13 @@ def test_the_demo_runs_a_job_and_leaves_only_phi(run, tmp_path):
 
 
 def test_errors_are_one_line_that_names_the_cause(run, tmp_path):
+    (tmp_path / "home").mkdir()
     (tmp_path / "bad.json").write_text(json.dumps(few_shot(task={"ways": 11})))
     with socket.create_server(("127.0.0.1", 0)) as taken:
         failures = {
             "task.ways": run("train", "bad.json", "--out", "phi"),
             "missing.json": run("train", "missing.json", "--out", "phi"),
+            "at least 2 classes": run("train", "home", "--out", "phi"),
             "already in use": run("serve", "--port", str(taken.getsockname()[1])),
             "STEPSMITH_LEASE_SECONDS": run("migrate", lease_seconds="soon"),
             "STEPSMITH_DATABASE_URL": run("migrate", database_url="postgres//me:secret@db"),

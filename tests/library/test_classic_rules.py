@@ -125,3 +125,15 @@ def test_adafactor_survives_a_row_and_a_column_of_zero_gradient_in_float32():
 def test_adafactor_keeps_no_more_state_than_it_needs(shape, floats):
     shapes = classic_rule("adafactor", None, {}).state_shapes([shape])
     assert sum(map(math.prod, shapes.values())) == floats
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 16), (16, 40)])
+def test_muon_steps_along_the_gradients_singular_vectors_at_adams_size(shape):
+    g = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    rule, params = classic_rule("muon", 1.0, {}), [tf.zeros(shape)]
+    signal = Signal([tf.constant(g)], tf.constant(1.0))
+    (theta,), _ = rule.update(xp, {}, rule.initial_state(xp, params), params, signal)
+    u, _, vt = np.linalg.svd(g.reshape(-1, shape[-1]), full_matrices=False)
+    along = -u.T @ theta.numpy().reshape(-1, shape[-1]) @ vt.T / (0.2 * np.sqrt(g.size / 16))
+    np.testing.assert_allclose(along, np.diag(np.diag(along)), atol=1e-3)
+    np.testing.assert_allclose(np.diag(along), 1, atol=0.35)

@@ -11,42 +11,36 @@ from PIL import Image
 
 from stepsmith.data import omniglot
 from stepsmith.data.built_in import load_dataset
-from stepsmith.data.catalog import BUILT_IN, PARTS
+from stepsmith.data.catalog import BUILT_IN, OPTIMIZER_EXAMPLES
 from stepsmith.data.dataset import split_digest
+from stepsmith.data.facts import PARTS
 from stepsmith.errors import DatasetUnavailableError
-from stepsmith.spec import parse_spec
-from stepsmith.tasks import family_for
-from tests.support.specs import few_shot
 
 
-def assert_is_as_catalogued_with_no_image_in_two_parts(name):
-    dataset, facts = load_dataset(name), BUILT_IN[name]
-    turns = 4 if dataset.rotations else 1
-    assert {part: turns * len(dataset.parts[part]) for part in PARTS} == facts.classes
-    assert {part: min(map(len, dataset.parts[part])) for part in PARTS} == facts.smallest_class
-    assert sum(map(len, dataset.by_example().parts["train"])) == facts.optimizer_examples
-    images = [{image.tobytes() for each in dataset.parts[part] for image in each} for part in PARTS]
+@pytest.mark.parametrize(
+    ("name", "split"), [(name, split) for name in BUILT_IN for split in BUILT_IN[name]]
+)
+def test_a_built_in_dataset_is_as_catalogued_with_no_image_in_two_parts(name, split, request):
+    if name != "digits":
+        request.getfixturevalue(f"real_{name}")
+    dataset, facts = load_dataset(name, split), BUILT_IN[name][split]
+    for part, classes in dataset.parts.items():
+        smallest = min(classes, key=lambda each: len(each.images))
+        found = len(classes), sum(len(each.images) for each in classes), smallest.name
+        assert (*found, len(smallest.images)) == tuple(dict(facts.splits[part]).values())
+    groups = [{each.group or each.name for each in dataset.parts[part]} for part in PARTS]
+    assert groups[0].isdisjoint(groups[2]) == facts.unseen_classes
+    images = [{x.tobytes() for each in dataset.parts[part] for x in each.images} for part in PARTS]
     assert sum(map(len, images)) == len(set().union(*images))
+    if split == "standard":
+        training = dataset.by_example().parts["train"]
+        assert sum(len(each.images) for each in training) == OPTIMIZER_EXAMPLES[name]
 
 
-def test_digits_is_as_catalogued():
-    assert_is_as_catalogued_with_no_image_in_two_parts("digits")
-
-
-def test_omniglot_is_as_catalogued(real_omniglot):
-    assert_is_as_catalogued_with_no_image_in_two_parts("omniglot")
-
-
-def test_an_episode_is_repeatable_and_its_queries_are_not_its_support():
-    spec = parse_spec(few_shot(task={"ways": 10, "shots": 20, "queries": 14}))
-    support, queries = family_for(spec).episode("test", 3)
-    assert not {image.tobytes() for image in support.images} & {
-        image.tobytes() for image in queries.images
-    }
-    np.testing.assert_array_equal(
-        family_for(spec).episode("test", 3).support.images, support.images
-    )
-    assert not np.array_equal(family_for(spec).episode("test", 4).support.images, support.images)
+def test_a_placed_fashion_mnist_file_is_checked_by_its_structure(folder):
+    place(folder.with_name("fashion_mnist"), {"train-images-idx3-ubyte.gz": b"<html>"})
+    with pytest.raises(DatasetUnavailableError, match=r"should hold .* \(60000, 28, 28\)"):
+        load_dataset("fashion_mnist")
 
 
 def small_archive(alphabets, rename=str, extra=()):
@@ -98,7 +92,7 @@ def served(tmp_path, monkeypatch):
 
 def test_omniglot_is_downloaded_once_and_split_by_alphabet(folder, served):
     dataset = load_dataset("omniglot")
-    assert [[each.shape for each in dataset.parts[part]] for part in PARTS] == [
+    assert [[each.images.shape for each in dataset.parts[part]] for part in PARTS] == [
         [(20, 28, 28, 1)]
     ] * 3
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == SMALL

@@ -35,27 +35,47 @@ def test_the_verdict_needs_an_interval_that_excludes_zero(mean, higher_is_better
     assert verdict(Interval(mean=mean, ci95=0.1), higher_is_better) == expected
 
 
+def best_found(merit_at):
+    tried = {}
+    search_rate(lambda exponent: tried.setdefault(exponent, merit_at(exponent)), -2.0)
+    return max(tried, key=tried.get)
+
+
 @pytest.mark.parametrize("best", [-5.25, -2.0, 0.75])
 def test_the_search_for_a_rate_widens_until_it_has_the_best(best):
-    assert search_rate(lambda exponent: (-abs(exponent - best), 0), -2.0) == best
+    assert best_found(lambda exponent: (-abs(exponent - best), 0)) == best
 
 
 def test_the_search_for_a_rate_leaves_a_range_where_everything_diverges():
-    assert search_rate(lambda exponent: (exponent if exponent <= -4 else -math.inf, 0), -2.0) == -4
+    assert best_found(lambda exponent: (exponent if exponent <= -4 else -math.inf, 0)) == -4
 
 
 def test_a_few_shot_result_compares_phi_with_tuned_baselines():
-    spec = few_shot(outer={"steps": 150}, evaluation=BOTH | {"tasks": 30})
+    names = ["adam", "adafactor", "adam_finetune", "adafactor_finetune", "no_inner_steps"]
+    spec = few_shot(outer={"steps": 150}, evaluation={"baselines": names, "tasks": 30})
     result = stepsmith.train(spec).result
     assert (result.metric, result.higher_is_better, result.tasks) == ("accuracy", True, 30)
     assert (result.protocol.transductive, result.protocol.unseen_classes) == (False, False)
     assert result.learned.curves.keys() == {"loss", "step_size", "forget_gate", "input_gate"}
     assert {len(curve) for curve in result.learned.curves.values()} == {2}
-    assert [baseline.name for baseline in result.baselines] == BOTH["baselines"]
-    for baseline in result.baselines:
+    assert [baseline.name for baseline in result.baselines] == names
+    *tuned, no_inner_steps = result.baselines
+    assert no_inner_steps.mean == pytest.approx(1 / 3)  # the head is still zero
+    assert no_inner_steps.verdict == "better"
+    for baseline in tuned:
         assert baseline.mean > 0.6  # chance is a third
         assert len(baseline.curves["loss"]) == baseline.settings["steps"] <= 20
         assert baseline.difference.mean == pytest.approx(result.learned.mean - baseline.mean)
+
+
+def test_fine_tuning_starts_where_phi_does_and_a_plain_baseline_does_not():
+    evaluation = {"baselines": ["adam_finetune", "adam"]}
+    result = stepsmith.train(few_shot(model={"head": "class_means"}, evaluation=evaluation)).result
+    phi, fine_tuned, fresh = (
+        each.curves["loss"][0] for each in (result.learned, *result.baselines)
+    )
+    assert fine_tuned == pytest.approx(phi)
+    assert fresh == pytest.approx(math.log(3))
 
 
 def test_phi_and_the_baselines_are_scored_on_the_same_tasks():

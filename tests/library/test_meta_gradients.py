@@ -13,7 +13,8 @@ from stepsmith.unroll import Unroll
 from tests.support.specs import few_shot, optimizer
 
 MLP = {"kind": "mlp", "hidden_sizes": [5]}
-CONV = {"kind": "conv4", "filters": 8}
+CONV = {"kind": "conv4", "filters": 8, "pooling": "floor"}
+MEANS = {"head": "class_means"}
 SECOND = {"second_order": True}
 FULL_CELL = {"hidden_size": 3, "candidate": "learned", "batch_size": 4, "inner_steps": 3}
 SHORT = {"inner_steps": 4, "truncation": None}
@@ -25,6 +26,14 @@ CASES = {
     "full cell, second order": few_shot(model=MLP | {"norm": "batch"}, method=FULL_CELL | SECOND),
     "conv4, batch norm": few_shot(model=CONV | {"norm": "batch", "head": "random"}),
     "conv4, second order": few_shot(model=CONV | {"norm": "conditional_layer"}, method=SECOND),
+    "class means": few_shot(model=MLP | MEANS),
+    "class means, last block": few_shot(
+        model=MLP | MEANS | {"hidden_sizes": [5, 5]}, method={"adapt": "last_block"} | SECOND
+    ),
+    "maml": few_shot(model=MLP | MEANS, method={"kind": "maml", "adapt": "all"}),
+    "first-order maml": few_shot(model=MLP, method={"kind": "maml", "second_order": False}),
+    "meta_sgd": few_shot(model=MLP, method={"kind": "meta_sgd"}),
+    "sinusoid": {"task": {"kind": "sinusoid"}, "method": {"inner_steps": 2}},
     "inner sgd": few_shot(model=MLP | {"norm": "none"}, method={"kind": "sgd"}),
     "inner adam": few_shot(model=MLP, method={"kind": "adam"} | SECOND),
     "inner adafactor": few_shot(
@@ -80,7 +89,8 @@ def objective_with_stopped_inputs_held(method, phi, task, held):
             signal._replace(gradients=hold(signal.gradients), loss=hold(signal.loss)),
         )
     unroll = Unroll(rule, method.inner_steps)
-    carry, total, window = unroll.start(phi, task), 0, method.truncation or method.inner_steps
+    task, carry = unroll.start(phi, task)
+    total, window = 0, method.truncation or method.inner_steps
     for taken in range(0, method.inner_steps, window):
         steps = min(window, method.inner_steps - taken)
         carry, curves = unroll.advance(phi, task, carry, steps)

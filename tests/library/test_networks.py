@@ -5,11 +5,13 @@ import pytest
 
 from stepsmith.networks import network_for
 from stepsmith.runtime import tf
-from stepsmith.spec.tasks import Conv4Spec
+from stepsmith.spec.models import Conv4Spec
 
 RNG = np.random.default_rng(0)
 SUPPORT, QUERIES = (tf.constant(RNG.random((n, 18, 17, 3), np.float32)) for n in (6, 4))
-NETWORK = network_for(Conv4Spec(kind="conv4", filters=4, norm="batch"), (18, 17, 3), 3)
+NETWORK = network_for(
+    Conv4Spec(kind="conv4", filters=4, norm="batch", head="random", pooling="floor"), (18, 17, 3), 3
+)
 # Some gains are negative, where pooling and scaling do not commute.
 PARAMS = [tf.constant(RNG.normal(size=shape), tf.float32) for shape in NETWORK.shapes.values()]
 
@@ -57,7 +59,9 @@ def test_batch_norm_has_the_plain_networks_values_and_derivatives(images, fast):
 @pytest.mark.parametrize("norm", ["layer", "conditional_layer", "none"])
 @pytest.mark.parametrize("images", [1, 4])
 def test_tensorflows_graph_rewrites_leave_a_network_as_it_is(norm, images):
-    network = network_for(Conv4Spec(kind="conv4", filters=4, norm=norm), (18, 17, 3), 3)
+    network = network_for(
+        Conv4Spec(kind="conv4", filters=4, norm=norm, head="random"), (18, 17, 3), 3
+    )
     params = [tf.constant(RNG.normal(size=shape), tf.float32) for shape in network.shapes.values()]
     arguments = params, QUERIES[:images], network.context(params, SUPPORT)
     expected = network.logits(*arguments)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
 from stepsmith.data.preprocessing import Preprocessing
 from stepsmith.errors import InputError
@@ -14,10 +14,10 @@ def saved(image, path, **options):
     return path
 
 
-def rotated_by_the_camera(folder):
+def rotated_by_the_camera(folder, name="a.png"):
     exif = Image.Exif()
     exif[0x0112] = 6
-    return saved(Image.fromarray(np.rot90(GREY)), folder / "a.png", exif=exif)
+    return saved(Image.fromarray(np.rot90(GREY)), folder / name, exif=exif)
 
 
 FORMS = {
@@ -27,6 +27,21 @@ FORMS = {
     "16-bit file": lambda folder: saved(
         Image.fromarray(GREY.astype(np.uint16) * 257), folder / "a.png"
     ),
+    "16-bit PGM": lambda folder: saved(
+        Image.fromarray(GREY.astype(np.uint16) * 257), folder / "a.pgm"
+    ),
+    "16-bit TIFF": lambda folder: saved(
+        Image.fromarray(GREY.astype(">u2") * 257), folder / "a.tif"
+    ),
+    "float TIFF": lambda folder: saved(Image.fromarray(GREY / np.float32(255)), folder / "a.tif"),
+    "CMYK TIFF": lambda folder: saved(Image.fromarray(GREY).convert("CMYK"), folder / "a.tif"),
+    "palette": lambda folder: saved(Image.fromarray(GREY).convert("P"), folder / "a.gif"),
+    "WebP": lambda folder: saved(Image.fromarray(GREY), folder / "a.webp", lossless=True),
+    "grey and alpha": lambda folder: saved(
+        Image.fromarray(np.stack([0 * GREY, 255 - GREY], -1)), folder / "a.png"
+    ),
+    "rotated TIFF": lambda folder: rotated_by_the_camera(folder, "a.tif"),
+    "channels first": lambda _: np.stack([GREY] * 3),
     "rotated file": rotated_by_the_camera,
     "ink on transparency": lambda _: np.stack([*[np.zeros_like(GREY)] * 3, 255 - GREY], -1),
     "one channel": lambda _: GREY[..., None],
@@ -43,14 +58,23 @@ def test_every_form_of_an_image_gives_the_same_pixels(form, tmp_path):
     )
 
 
+def test_a_colour_profile_is_applied(tmp_path):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"@XYZ").replace(b"bXYZ", b"rXYZ").replace(b"@XYZ", b"bXYZ")
+    colour, red = Preprocessing(height=1, width=1, channels=3), Image.new("RGB", (2, 2), "red")
+    for profile, shown in [(swapped, [0, 0, 255]), (b"no profile", [255, 0, 0])]:
+        pixels = colour.pixels(saved(red, tmp_path / "a.png", icc_profile=profile))
+        np.testing.assert_allclose(pixels.ravel(), shown, atol=3)
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
         (GREY - 128.0, "not from -"),
         (np.full((2, 2), np.nan), "not from nan"),
         (GREY.ravel(), r"shape \(96,\)"),
-        ("missing.png", "cannot read the image missing.png"),
-        (__file__, "cannot read the image"),
+        ("missing.png", "the image missing.png cannot be read: No such file"),
+        (__file__, "is not a PNG"),
     ],
 )
 def test_what_is_no_image_is_refused_with_the_cause(source, cause):

@@ -30,9 +30,21 @@ META_LSTM = {
     "input_bias": 1,
     "gradient_scale": 0.5,
 }
+EPISODES = {
+    "train_ways": 4,
+    "train_queries": 2,
+    "image_size": 6,
+    "rotations": True,
+    "mirrors": True,
+}
 TINY = {"hidden_sizes": [4]}
 BASES = {
     "meta_lstm": few_shot(model=TINY),
+    "conv4": few_shot(task={"image_size": 7}, model={"kind": "conv4", "filters": 4}),
+    "maml": few_shot(model=TINY, method={"kind": "maml"}),
+    "meta_sgd": few_shot(model=TINY, method={"kind": "meta_sgd"}),
+    "outer muon": few_shot(model={"hidden_sizes": [16]}, outer={"optimizer": "muon"}),
+    "sinusoid": {"task": {"kind": "sinusoid"}},
     "coordinate_lstm": optimizer(method={"inner_steps": 2, "truncation": 2, "hidden_size": 2}),
     "inner adam": optimizer(method={"kind": "adam", "inner_steps": 2}),
     "inner adafactor": optimizer(method={"kind": "adafactor", "inner_steps": 2}),
@@ -42,7 +54,14 @@ CHANGES = [
     ("meta_lstm", "method", META_LSTM | UNROLLING),
     ("meta_lstm", "model", {"norm": "conditional_layer", "head": "random", "hidden_sizes": [4, 4]}),
     ("meta_lstm", "outer", {"learning_rate": 0.1, "schedule": "constant", "clip_norm": 1e-6}),
-    ("meta_lstm", "outer", {"optimizer": "sgd", "settings": {"beta_1": 0.5}}),
+    ("meta_lstm", "outer", {"optimizer": "sgd", "settings": {"beta_1": 0.5}, "meta_batch": 2}),
+    ("meta_lstm", "task", EPISODES),
+    ("meta_lstm", "method", {"adapt": "head"}),
+    ("conv4", "model", {"pooling": "floor", "filters": [4, 4, 4, 5], "head": "class_means"}),
+    ("maml", "method", {"learning_rate": 0.5, "second_order": False}),
+    ("meta_sgd", "method", {"learning_rate": 0.5, "second_order": False}),
+    ("outer muon", "outer", {"learning_rate": 0.1, "settings": {"beta_1": 0.5}}),
+    ("sinusoid", "task", {"shots": 3, "queries": 3}),
     (
         "coordinate_lstm",
         "method",

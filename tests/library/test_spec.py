@@ -9,8 +9,13 @@ from stepsmith.errors import SpecError
 from stepsmith.spec import parse_spec
 from tests.support.specs import few_shot, optimizer
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.json"))
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").rglob("*.json"))
 
+CANNOT_FIT = few_shot(
+    task={"image_size": 128},
+    model={"kind": "conv4", "filters": 256},
+    method={"inner_steps": 200, "hidden_size": 128},
+)
 REFUSED = [
     ({}, "task", "is required"),
     ([], "spec", "should be an object"),
@@ -25,12 +30,28 @@ REFUSED = [
     (few_shot(outer={"learning_rate": "Infinity"}), "outer.learning_rate", "finite"),
     (few_shot(outer={"learning_rate": None}), "outer.learning_rate", "only adafactor"),
     (few_shot(outer={"settings": {"epsilon_1": 1}}), "outer.settings.epsilon_1", "not a known"),
-    (few_shot(outer={"steps": 0}), "outer.steps", "greater than or equal to 1"),
+    (few_shot(outer={"steps": 0}), "outer.steps", "init_from"),
     (few_shot(outer={"steps": True}), "outer.steps", "a number"),
     (few_shot(task={"ways": 11}), "task.ways", "has 10 classes"),
+    (few_shot(task={"train_ways": 11}), "task.train_ways", "10 classes train"),
+    (few_shot(task={"split": "lake"}), "task.split", "should be standard"),
+    (few_shot(task={"dataset": "omniglot", "split": "lake", "ways": 21}), "task.ways", "has 20"),
+    (few_shot(task={"dataset": "omniglot", "flip": True}), "task.flip", "mirrors"),
+    (few_shot(task={"extra_datasets": ["digits"]}), "task.extra_datasets.0.dataset", "twice"),
+    (few_shot(task={"train_ways": 4}, model={"head": "random"}), "task.train_ways", "should be 3"),
+    (few_shot(model={"kind": "conv4", "filters": [8, 8]}), "model.filters", "at least 4"),
+    (few_shot(method={"kind": "prototypes", "inner_steps": 0}), "model.head", "class_means"),
+    (optimizer(model={"head": "class_means"}), "model.head", "support set"),
+    (optimizer(method={"adapt": "head"}), "method.adapt", "should be all"),
+    (optimizer(evaluation={"baselines": ["no_inner_steps"]}), "evaluation.baselines", "a start"),
+    (CANNOT_FIT, "spec", "GiB of memory"),
     (few_shot(task={"shots": 31}), "task.shots", "need 35 examples"),
-    (few_shot(task={"dataset": "omniglot", "queries": 20}), "task.queries", "a class of 20"),
-    (few_shot(task={"dataset": "/etc/passwd"}), "task.dataset", "digits, omniglot"),
+    (
+        few_shot(task={"dataset": "omniglot", "queries": 20}),
+        "task.queries",
+        "'Kannada/character01' has 20",
+    ),
+    (few_shot(task={"dataset": "/etc/passwd"}), "task.dataset", "digits, fashion_mnist, omniglot"),
     (optimizer(task={"datasets": ["digits", "mnist"]}), "task.datasets.1", "not a dataset"),
     (few_shot(method={"batch_size": 7}), "method.batch_size", "6 support examples"),
     (few_shot(method={"truncation": 1}), "method.truncation", "optimizer tasks only"),
@@ -78,13 +99,14 @@ def test_a_file_as_windows_saves_it_is_the_same_spec(encoding, tmp_path):
     ("task", "method"),
     [
         ({"kind": "few_shot", "dataset": "omniglot"}, "meta_lstm"),
+        ({"kind": "sinusoid"}, "maml"),
         ({"kind": "optimizer"}, "coordinate_lstm"),
     ],
 )
 def test_only_the_task_is_required_and_the_filled_in_spec_means_the_same(task, method):
     spec = parse_spec({"task": task})
     assert spec.method.kind == method
-    assert spec.evaluation.baselines == ["adam", "adafactor"]
+    assert spec.evaluation.baselines[:2] == ["adam", "adafactor"]
     assert parse_spec(spec.model_dump_json().encode()) == spec
 
 

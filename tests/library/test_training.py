@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,11 +62,12 @@ class Recording(Observer):
     "spec",
     [
         few_shot(model={"kind": "conv4", "filters": 4, "norm": "batch"}, method={"batch_size": 4}),
+        few_shot(model={"head": "class_means"}, outer={"meta_batch": 3}),
         optimizer(
             method={"hidden_size": 4}, outer={"optimizer": "adafactor", "learning_rate": None}
         ),
     ],
-    ids=["few_shot", "optimizer"],
+    ids=["few_shot", "meta-batches", "optimizer"],
 )
 def test_a_run_stopped_in_a_validation_resumes_bit_for_bit(spec):
     spec, unbroken, first, second = parse_spec(spec), Recording(), Recording(17), Recording()
@@ -85,8 +85,10 @@ def test_a_run_stopped_in_a_validation_resumes_bit_for_bit(spec):
 def test_changing_the_test_images_changes_neither_phi_nor_the_tuning(make, monkeypatch):
     spec = make(evaluation={"baselines": ["adam"]})
     before, digits = stepsmith.train(spec), built_in.load_dataset("digits")
-    parts = digits.parts | {"test": [255 - images for images in digits.parts["test"]]}
-    monkeypatch.setitem(built_in._LOADERS, "digits", lambda: replace(digits, parts=parts))
+    parts = digits.parts | {
+        "test": [each._replace(images=255 - each.images) for each in digits.parts["test"]]
+    }
+    monkeypatch.setitem(built_in._LOADERS, "digits", lambda *_: parts)
     after = stepsmith.train(spec)
     assert same_phi(before.phi, after.phi)
     assert before.result.baselines[0].settings == after.result.baselines[0].settings

@@ -20,28 +20,47 @@ from tests.support.specs import few_shot, optimizer
 import keras  # isort: skip
 
 DIGITS = load_digits()
-NORMS = ["layer", "batch", "conditional_layer"]
+RECIPES = [
+    ("mlp", "batch", "zero", "all"),
+    ("mlp", "conditional_layer", "class_means", "last_block"),
+    ("mlp", "none", "class_means", "head"),
+    ("conv4", "layer", "class_means", "head"),
+    ("conv4", "batch", "class_means", "last_block"),
+    ("conv4", "conditional_layer", "zero", "all"),
+]
 
 
 @cache
-def trained(kind="mlp", norm="layer", head="zero"):
+def trained(kind="mlp", norm="layer", head="zero", adapt="all"):
     model = {"kind": kind, "norm": norm, "head": head} | ({"filters": 8} if kind == "conv4" else {})
     outer = {"steps": 100, "validate_every": 100, "learning_rate": 0.01}
-    return stepsmith.train(few_shot(model=model, method={"batch_size": 4}, outer=outer))
+    return stepsmith.train(
+        few_shot(model=model, method={"batch_size": 4, "adapt": adapt}, outer=outer)
+    )
 
 
-@pytest.mark.parametrize("kind", ["mlp", "conv4"])
-@pytest.mark.parametrize("norm", NORMS)
-def test_the_file_reproduces_the_reported_accuracy_one_query_at_a_time(kind, norm, tmp_path):
-    trained(kind, norm).save(tmp_path / "phi")
+@pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
+def test_the_file_reproduces_the_reported_accuracy_one_query_at_a_time(recipe, tmp_path):
+    trained(*recipe).save(tmp_path / "phi")
     learned, right = stepsmith.load(tmp_path / "phi"), []
     for support, queries in learned.test_episodes():
         classifier = learned.adapt(support.images, support.labels)
         alone = np.concatenate([classifier.predict_proba([image]) for image in queries.images])
         np.testing.assert_allclose(alone, classifier.predict_proba(queries.images), atol=1e-5)
         right += list(alone.argmax(axis=1) == queries.labels)
-    assert np.mean(right) == pytest.approx(trained(kind, norm).result.learned.mean)
+    assert np.mean(right) == pytest.approx(trained(*recipe).result.learned.mean)
     assert np.mean(right) > 0.45  # chance is a third
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
+def test_an_exported_classifier_is_plain_keras_and_gives_the_same_probabilities(recipe, tmp_path):
+    classifier = trained(*recipe).adapt(DIGITS.images[:12], DIGITS.target[:12])
+    classifier.export(tmp_path / "model.keras")
+    model, images = keras.models.load_model(tmp_path / "model.keras"), DIGITS.images[12:20]
+    assert all(type(layer).__module__.startswith("keras.") for layer in model.layers)
+    np.testing.assert_allclose(
+        model(classifier.preprocess(images)), classifier.predict_proba(images), atol=1e-4
+    )
 
 
 def test_adapt_takes_paths_images_and_arrays_with_any_labels_and_uneven_shots(tmp_path):

@@ -82,6 +82,14 @@ def strict_json(text):
     return json.loads(text, parse_constant=refuse)
 
 
+def problem(answer, status):
+    assert answer.status_code == status
+    assert answer.headers["content-type"] == "application/problem+json"
+    document = strict_json(answer.text)
+    assert document["status"] == status
+    return document
+
+
 def events(http, job_id, last_event_id=None):
     """Yields (name, id, data)."""
     headers = {"Last-Event-ID": last_event_id} if last_event_id else {}

@@ -11,7 +11,7 @@ def _merged(spec, changes):
 def few_shot(**changes):
     spec = {
         "task": {"kind": "few_shot", "dataset": "digits", "ways": 3, "shots": 2, "queries": 4},
-        "model": {"kind": "mlp", "norm": "layer"},
+        "model": {"kind": "mlp", "norm": "layer", "head": "zero"},
         "method": {"inner_steps": 2},
         "outer": {"steps": 20, "validation_tasks": 4},
         "evaluation": {"tasks": 6, "tuning_tasks": 2, "baselines": []},

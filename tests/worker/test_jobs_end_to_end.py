@@ -1,14 +1,17 @@
 """Real jobs, through `stepsmith serve`: a real API, Celery worker and training process."""
 
+import json
 import os
 import signal
+import subprocess
 import time
 
 import pytest
 
 import stepsmith
 from tests.support import servers
-from tests.support.service import command, environment, events, is_gone, service
+from tests.support.images import class_files, names, zipped
+from tests.support.service import STEPSMITH, command, environment, events, is_gone, service
 from tests.support.specs import DIVERGING, few_shot, optimizer
 from tests.support.waiting import wait_until
 
@@ -70,6 +73,27 @@ def test_post_a_job_watch_the_curve_download_phi_and_use_it(running, tmp_path):
         )
     ]
     assert sum(right) / len(right) == pytest.approx(result.learned.mean)
+
+
+def test_upload_submit_then_evaluate_the_stored_weights_on_other_data(running, tmp_path):
+    def stepsmith_command(*arguments):
+        env = environment(tmp_path / "home", url=running.http.base_url)
+        return subprocess.check_output([STEPSMITH, *arguments], cwd=tmp_path, env=env, text=True)
+
+    (tmp_path / "pets.zip").write_bytes(zipped(class_files(names(15), 4)))
+    sizes = {"tasks": 4, "baselines": ["no_inner_steps"]}
+    (tmp_path / "spec.json").write_text(json.dumps({"outer": {"steps": 5}, "evaluation": sizes}))
+    dataset_id = stepsmith_command("upload", "pets.zip").strip()
+    printed = stepsmith_command("submit", "spec.json", "--dataset", dataset_id, "--download", "phi")
+    assert "test tasks of new classes" in printed
+
+    first, task = printed.split()[0], {"kind": "few_shot", "dataset": "digits", "ways": 7}
+    again = {"init_from": first, "task": task, "outer": {"steps": 0}, "evaluation": sizes}
+    job_id = running.submit(again)
+    running.http.delete(f"/jobs/{first}").raise_for_status()  # the new job has its own copy
+    assert running.wait_for_end(job_id)["status"] == "succeeded"
+    here = stepsmith.load(tmp_path / "phi").evaluate("digits", ways=7, evaluation=sizes)
+    assert running.get(job_id, "/result").text == here.model_dump_json()
 
 
 def test_a_diverging_job_fails_names_the_step_and_keeps_phi(running, tmp_path):

@@ -19,8 +19,9 @@ from stepsmith_shared.database import Database, through_outages
 from stepsmith_shared.errors import MissingFileError, StorageError
 from stepsmith_shared.jobs import Job, get_job
 from stepsmith_shared.metrics import StepPoints
+from stepsmith_shared.resources import ServiceResources
 from stepsmith_shared.settings import read_settings
-from stepsmith_shared.storage import Storage
+from stepsmith_shared.storage import Storage, first_weights_path
 from stepsmith_worker.outcome import PROGRESS, Outcome
 
 log = logging.getLogger("stepsmith.job")
@@ -44,7 +45,13 @@ def train_job(
             return replace(get_job(connection, job_id), attempt=attempt_number)
 
     attempt = Attempt(database, Storage(settings.storage_url), through_outages(read_job))
-    run = Run(JobSpec.model_validate(attempt.job.spec), _JobObserver(attempt, send, stopping))
+    spec = JobSpec.model_validate(attempt.job.spec)
+    resources = ServiceResources(database, attempt.storage)
+    if spec.init_from:
+        first_weights = attempt.storage.read(first_weights_path(job_id))
+        resources.known_weights[spec.init_from] = Weights.from_bytes(first_weights)
+    observer = _JobObserver(attempt, send, stopping)
+    run = through_outages(lambda: Run(spec, observer, resources))
     state, path = last_checkpoint(attempt)
     attempt.start_from(state.step if state else 0, path)
     has_work.set()

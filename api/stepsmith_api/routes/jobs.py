@@ -13,12 +13,14 @@ from fastapi import (
     Response,
 )
 
-from stepsmith.spec import MAX_SPEC_BYTES, JobSpec, parse_spec
+from stepsmith.spec import MAX_SPEC_BYTES, parse_spec
 from stepsmith_api.dependencies import LARGEST_INTEGER, TheBackend, TheJob
 from stepsmith_api.documents import JobDocument, JobPage
 from stepsmith_api.problems import documented
 from stepsmith_shared import jobs, transitions
-from stepsmith_shared.storage import job_folder
+from stepsmith_shared.ids import new_id
+from stepsmith_shared.resources import ServiceResources
+from stepsmith_shared.storage import first_weights_path, job_folder
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -28,29 +30,37 @@ _SPEC_BODY = {
 }
 
 
-async def _posted_spec(request: Request) -> JobSpec:
-    """The library's own reader, so that a spec means the same posted as it does in a file."""
+async def _posted_spec(request: Request) -> bytes:
+    """For the library's own reader, so that a spec means the same posted as it does in a file."""
     body = b""
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_SPEC_BYTES:  # FastAPI's own limit answers with no problem document
             raise HTTPException(413, f"a spec is at most {MAX_SPEC_BYTES} bytes")
-    return parse_spec(body)
+    return body
 
 
 @router.post(
-    "", status_code=201, responses=documented(413, 422), openapi_extra={"requestBody": _SPEC_BODY}
+    "",
+    status_code=201,
+    responses=documented(409, 413, 422),
+    openapi_extra={"requestBody": _SPEC_BODY},
 )
 def submit_job(
-    spec: Annotated[JobSpec, Depends(_posted_spec)],
+    body: Annotated[bytes, Depends(_posted_spec)],
     backend: TheBackend,
     response: Response,
     afterwards: BackgroundTasks,
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
 ) -> JobDocument:
     """Queue a job. Repeating an `Idempotency-Key` returns the job that it first made."""
+    resources = ServiceResources(backend.database, backend.storage, backend.settings.max_job_gib)
+    spec, job_id = parse_spec(body, resources), new_id()
     with backend.database.write() as connection:
-        job = transitions.submit(connection, spec.model_dump(mode="json"), idempotency_key)
+        job = transitions.submit(connection, spec.model_dump(mode="json"), idempotency_key, job_id)
+        if spec.init_from and job.id == job_id:
+            first_weights = resources.weights(spec.init_from).to_bytes()
+            backend.storage.write(first_weights_path(job.id), first_weights)
     afterwards.add_task(backend.doorbell.ring)
     response.headers["Location"] = f"/jobs/{job.id}"
     return JobDocument.of(job)

@@ -16,10 +16,11 @@ from stepsmith_api.dependencies import LARGEST_INTEGER, TheBackend, TheJob
 from stepsmith_api.documents import Metrics, json_response
 from stepsmith_api.problems import documented
 from stepsmith_api.thinning import thin
-from stepsmith_shared.errors import ConflictError, MissingFileError, NotFoundError
+from stepsmith_shared.errors import ConflictError, NotFoundError
 from stepsmith_shared.job_log import read_log
-from stepsmith_shared.jobs import get_job, get_result
+from stepsmith_shared.jobs import get_result
 from stepsmith_shared.metrics import Series, read_series
+from stepsmith_shared.resources import read_weights
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["outputs"], responses=documented(404, 422))
 
@@ -69,17 +70,7 @@ def get_weights(
     job: TheJob, backend: TheBackend, if_none_match: Annotated[str | None, Header()] = None
 ) -> Response:
     """The best φ on validation so far, as one safetensors file. The `ETag` is its SHA-256."""
-    content = None
-    while content is None:
-        if (path := job.weights_path) is None:
-            raise ConflictError(f"job {job.id} has saved no weights: its status is {job.status}")
-        try:
-            content = backend.storage.read(path)
-        except MissingFileError:  # a running job may have just replaced the file
-            with backend.database.read() as connection:
-                job = get_job(connection, job.id)
-            if job.weights_path == path:
-                raise
+    content = read_weights(backend.database, backend.storage, job)
     headers = {"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "Cache-Control": "no-cache"}
     if if_none_match == headers["ETag"]:
         return Response(status_code=304, headers=headers)

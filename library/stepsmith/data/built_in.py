@@ -5,22 +5,31 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.datasets import load_digits
 
-from stepsmith.data.catalog import BUILT_IN
-from stepsmith.data.dataset import Dataset, split_examples
+from stepsmith.data.catalog import BUILT_IN, STANDARD
+from stepsmith.data.dataset import Dataset, ImageClass, split_examples
+from stepsmith.data.facts import Part
+from stepsmith.data.fashion_mnist import load_fashion_mnist
 from stepsmith.data.omniglot import load_omniglot
+from stepsmith.data.preprocessing import Preprocessing
 
 
-def _digits() -> Dataset:
+def _digits(split: str, preprocessing: Preprocessing) -> dict[Part, list[ImageClass]]:
     """Ten classes are too few to hold any out, so the parts differ in examples."""
-    preprocessing = BUILT_IN["digits"].preprocessing
-    digits = load_digits()
-    pixels = np.stack([preprocessing.pixels(image) for image in digits.images])
-    classes = [pixels[digits.target == digit] for digit in range(10)]
-    return Dataset(preprocessing, split_examples(classes), unseen_classes=False)
+    digits, native = load_digits(), BUILT_IN["digits"][split].preprocessing
+    pixels = np.stack([preprocessing.fit(native.pixels(image)) for image in digits.images])
+    return split_examples([ImageClass(str(n), pixels[digits.target == n]) for n in range(10)])
 
 
-_LOADERS: dict[str, Callable[[], Dataset]] = {"digits": _digits, "omniglot": load_omniglot}
+_LOADERS: dict[str, Callable[[str, Preprocessing], dict[Part, list[ImageClass]]]] = {
+    "digits": _digits,
+    "fashion_mnist": load_fashion_mnist,
+    "omniglot": load_omniglot,
+}
 
 
-def load_dataset(name: str) -> Dataset:
-    return _LOADERS[name]()
+def load_dataset(
+    name: str, split: str = STANDARD, preprocessing: Preprocessing | None = None
+) -> Dataset:
+    facts = BUILT_IN[name][split]
+    preprocessing = preprocessing or facts.preprocessing
+    return Dataset.of(facts, preprocessing, _LOADERS[name](split, preprocessing))

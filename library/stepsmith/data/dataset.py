@@ -1,26 +1,43 @@
 """A dataset in memory, split into training, validation and test parts."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from stepsmith.data.catalog import PARTS, Part
-from stepsmith.data.preprocessing import Pixels, Preprocessing
+from stepsmith.data.facts import PARTS, DatasetFacts, Part
+from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.data.viewing import Pixels
 
 MAX_OPTIMIZER_CLASSES = 100
+
+
+class ImageClass(NamedTuple):
+    name: str
+    images: Pixels
+    """[examples, height, width, channels]"""
+    group: str = ""
+
+    def subset(self, which: object) -> "ImageClass":
+        return self._replace(images=self.images[which])  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)
 class Dataset:
     preprocessing: Preprocessing
-    parts: dict[Part, list[Pixels]]
-    """For each part, one array [examples, height, width, channels] per class."""
+    parts: dict[Part, list[ImageClass]]
     unseen_classes: bool
-    """Whether the parts hold different classes, rather than different examples of the same."""
     rotations: bool = False
-    """Whether each quarter turn of a class counts as a class of its own."""
+    within_groups: bool = False
+
+    @classmethod
+    def of(
+        cls, facts: DatasetFacts, preprocessing: Preprocessing, parts: dict[Part, list[ImageClass]]
+    ) -> "Dataset":
+        within_groups = facts.group_size is not None
+        return cls(preprocessing, parts, facts.unseen_classes, facts.rotations, within_groups)
 
     def by_example(self) -> "Dataset":
         """The same classes in every part, as an ordinary classifier needs them."""
@@ -28,15 +45,28 @@ class Dataset:
             return self
         classes = self.parts["train"]
         spread = classes[:: max(1, len(classes) // MAX_OPTIMIZER_CLASSES)][:MAX_OPTIMIZER_CLASSES]
-        return replace(self, parts=split_examples(spread), unseen_classes=False, rotations=False)
+        return Dataset(self.preprocessing, split_examples(spread), unseen_classes=False)
+
+    def for_training_beside(self, judged: "Dataset") -> "Dataset":
+        """The training part alone, less any image by which `judged` validates or tests."""
+        held_out = {
+            image.tobytes()
+            for each in (*judged.parts["validation"], *judged.parts["test"])
+            for image in each.images
+        }
+        train = [
+            each.subset([image.tobytes() not in held_out for image in each.images])
+            for each in self.parts["train"]
+        ]
+        return replace(self, parts={"train": train, "validation": [], "test": []})
 
 
-def split_examples(classes: Sequence[Pixels]) -> dict[Part, list[Pixels]]:
+def split_examples(classes: Sequence[ImageClass]) -> dict[Part, list[ImageClass]]:
     """Of every five examples of a class, three train, one validates and one tests."""
     return {
-        "train": [images[np.arange(len(images)) % 5 < 3] for images in classes],
-        "validation": [images[3::5] for images in classes],
-        "test": [images[4::5] for images in classes],
+        "train": [each.subset(np.arange(len(each.images)) % 5 < 3) for each in classes],
+        "validation": [each.subset(slice(3, None, 5)) for each in classes],
+        "test": [each.subset(slice(4, None, 5)) for each in classes],
     }
 
 
@@ -45,6 +75,11 @@ def split_digest(datasets: Sequence[Dataset]) -> str:
     digest = hashlib.sha256()
     for dataset in datasets:
         for part in PARTS:
-            for images in dataset.parts[part]:
-                digest.update(f"{part}{images.shape}".encode() + images.tobytes())
+            for each in dataset.parts[part]:
+                digest.update(f"{part}{each.images.shape}".encode() + each.images.tobytes())
     return digest.hexdigest()
+
+
+def class_marks(classes: Iterable[ImageClass]) -> set[str]:
+    """Short hashes of the classes' names: they show an overlap, and keep names out of a file."""
+    return {hashlib.sha256(each.name.casefold().encode()).hexdigest()[:10] for each in classes}

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 import zipfile
 import zlib
 from collections import defaultdict
@@ -10,13 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
-import pooch
 import safetensors.numpy
 
 from stepsmith import paths
-from stepsmith.data.catalog import BUILT_IN, PARTS, Part
-from stepsmith.data.dataset import Dataset
-from stepsmith.data.preprocessing import Pixels
+from stepsmith.data.dataset import ImageClass
+from stepsmith.data.download import obtain
+from stepsmith.data.facts import PARTS, Part
+from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.data.viewing import Pixels
 from stepsmith.errors import DatasetUnavailableError, InputError
 
 log = logging.getLogger(__name__)
@@ -42,53 +42,34 @@ TEST_ALPHABETS = {
     *("Oriya", "Sylheti", "Syriac_(Serto)", "Tengwar", "Tibetan", "ULOG"),
 }
 
-_PREPROCESSING = BUILT_IN["omniglot"].preprocessing
 
-
-def load_omniglot() -> Dataset:
-    parts: dict[Part, list[Pixels]] = {part: [] for part in PARTS}
+def load_omniglot(split: str, preprocessing: Preprocessing) -> dict[Part, list[ImageClass]]:
+    parts: dict[Part, list[ImageClass]] = {part: [] for part in PARTS}
     for archive in ARCHIVES:
-        for character, drawings in sorted(_cached_characters(archive).items()):
-            parts[part_of(character.split("/")[0])].append(drawings)
-    return Dataset(_PREPROCESSING, parts, unseen_classes=True, rotations=True)
+        for character, drawings in sorted(_cached_characters(archive, preprocessing).items()):
+            alphabet = character.split("/")[0]
+            is_test = archive == ARCHIVES[1] if split == "lake" else alphabet in TEST_ALPHABETS
+            part: Part = "validation" if alphabet in VALIDATION_ALPHABETS else "train"
+            parts["test" if is_test else part].append(ImageClass(character, drawings, alphabet))
+    return parts
 
 
-def part_of(alphabet: str) -> Part:
-    if alphabet in VALIDATION_ALPHABETS:
-        return "validation"
-    return "test" if alphabet in TEST_ALPHABETS else "train"
-
-
-def _cached_characters(archive: Archive) -> dict[str, Pixels]:
-    path = _obtain(archive)
+def _cached_characters(archive: Archive, preprocessing: Preprocessing) -> dict[str, Pixels]:
+    names = [each.name for each in ARCHIVES]
+    path = obtain("omniglot", SOURCE_URL, names, archive.name, archive.md5)
     # The cache lives in the home because the data folder may be read-only.
-    key = hashlib.sha256(path.read_bytes() + _PREPROCESSING.model_dump_json().encode()).hexdigest()
+    key = hashlib.sha256(path.read_bytes() + str(preprocessing.shape).encode()).hexdigest()
     cache = paths.home() / "cache" / f"omniglot-{key[:32]}.safetensors"
     if not cache.exists():
         log.info("Reading %s", archive.name)
-        paths.write_whole(cache, safetensors.numpy.save(_read_characters(archive, path)))
+        characters = _read_characters(archive, path, preprocessing)
+        paths.write_whole(cache, safetensors.numpy.save(characters))
     return safetensors.numpy.load_file(cache)
 
 
-def _obtain(archive: Archive) -> Path:
-    """A download is verified by its checksum; a file that the user placed, by its structure."""
-    folder = paths.data_dir() / "omniglot"
-    if not (folder / archive.name).exists():
-        source = (os.environ.get("STEPSMITH_OMNIGLOT_URL") or SOURCE_URL).rstrip("/")
-        log.info("Downloading %s", archive.name)
-        try:
-            pooch.retrieve(f"{source}/{archive.name}", f"md5:{archive.md5}", archive.name, folder)
-        except (OSError, ValueError) as error:
-            cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
-            raise DatasetUnavailableError(
-                f"could not download {archive.name} ({cause}). "
-                f"Get {' and '.join(each.name for each in ARCHIVES)} from {SOURCE_URL} "
-                f"and put them, still zipped, in {folder}"
-            ) from error
-    return folder / archive.name
-
-
-def _read_characters(archive: Archive, path: Path) -> dict[str, Pixels]:
+def _read_characters(
+    archive: Archive, path: Path, preprocessing: Preprocessing
+) -> dict[str, Pixels]:
     drawings = defaultdict(list)
     try:
         with zipfile.ZipFile(path) as zipped:
@@ -97,7 +78,7 @@ def _read_characters(archive: Archive, path: Path) -> dict[str, Pixels]:
                 if file.suffix == ".png" and not file.name.startswith("."):
                     with zipped.open(name) as content:
                         character = "/".join(file.parts[-3:-1])
-                        drawings[character].append(_PREPROCESSING.read(content, name))
+                        drawings[character].append(preprocessing.read(content, name))
     except (zipfile.BadZipFile, zlib.error, InputError) as error:
         raise DatasetUnavailableError(
             f"{path} is damaged ({error}); replace or delete it"

@@ -1,16 +1,17 @@
 """The one path from an image to a network's input, for training and for prediction."""
 
 from os import PathLike
-from typing import IO, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 from pydantic import BaseModel, ConfigDict
 
+from stepsmith.data import viewing
+from stepsmith.data.viewing import ImageFile, Pixels
 from stepsmith.errors import InputError
 
-Pixels: TypeAlias = NDArray[np.uint8]
 ImageSource: TypeAlias = str | PathLike[str] | Image.Image | NDArray[Any]
 
 
@@ -29,50 +30,32 @@ class Preprocessing(BaseModel):
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
 
+    def resized(self, side: int) -> "Preprocessing":
+        return self.model_copy(update={"height": side, "width": side})
+
     def pixels(self, source: ImageSource) -> Pixels:
         """The image as a viewer shows it, at the network's size: [height, width, channels]."""
         if isinstance(source, str | PathLike):
             return self.read(source, name=str(source))
-        image = source if isinstance(source, Image.Image) else self._from_array(np.asarray(source))
-        image = _as_viewed(image).convert("L" if self.channels == 1 else "RGB")
+        if not isinstance(source, Image.Image):
+            array = viewing.as_picture(np.asarray(source))
+            source = viewing.from_array(array, viewing.white_of(array, self.array_max))
+        return self.fit(viewing.thumbnail(source))
+
+    def read(self, file: ImageFile, name: str) -> Pixels:
+        try:
+            with viewing.opened(file) as image:
+                return self.pixels(image)
+        except InputError as error:
+            raise InputError(f"the image {name} {error}") from error
+
+    def fit(self, thumbnail: Pixels) -> Pixels:
+        if thumbnail.shape == self.shape:
+            return thumbnail
+        image = Image.fromarray(viewing.as_picture(thumbnail))
+        image = image.convert("L" if self.channels == 1 else "RGB")
         resized = image.resize((self.width, self.height), Image.Resampling.LANCZOS)
         return np.asarray(resized).reshape(self.shape)
 
-    def read(self, file: str | PathLike[str] | IO[bytes], name: str) -> Pixels:
-        try:
-            with Image.open(file) as image:
-                return self.pixels(image)
-        except (OSError, Image.DecompressionBombError) as error:
-            raise InputError(f"cannot read the image {name}: {error}") from error
-
     def inputs(self, pixels: Pixels) -> NDArray[np.float32]:
         return (255 - pixels if self.invert else pixels).astype(np.float32) / np.float32(255)
-
-    def _from_array(self, array: NDArray[Any]) -> Image.Image:
-        if array.ndim == 3 and array.shape[2] == 1:
-            array = array[..., 0]
-        is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
-        if not is_picture or not array.size or array.dtype.kind not in "biuf":
-            raise InputError(
-                "an image array holds numbers as [height, width] or [height, width, 1, 3 or 4], "
-                f"not {array.dtype} of shape {array.shape}"
-            )
-        if array.dtype in (np.uint8, np.uint16):
-            white = float(np.iinfo(array.dtype).max)
-        else:
-            white = 1.0 if array.max() <= 1 else self.array_max
-        if not (array.min() >= 0 and array.max() <= white):
-            raise InputError(
-                f"an image array runs from 0 to 1 or to {self.array_max:g}, "
-                f"not from {array.min():g} to {array.max():g}"
-            )
-        return Image.fromarray(np.round(array * (255 / white)).astype(np.uint8))
-
-
-def _as_viewed(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # 16 bits; Pillow's own conversion would clip them
-        return Image.fromarray(np.round(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image

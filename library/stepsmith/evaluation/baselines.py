@@ -1,4 +1,4 @@
-"""Classic optimizers on a fresh network, tuned on validation tasks."""
+"""Classic optimizers, tuned on validation tasks."""
 
 import math
 from collections.abc import Callable
@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
-from stepsmith.arrays import NamedArrays
-from stepsmith.data.catalog import Part
-from stepsmith.evaluation.runner import Merit, Runner, Runs
-from stepsmith.randomness import generator
+from stepsmith.data.facts import Part
+from stepsmith.evaluation.runner import Merit, Runner, Runs, Starts
 from stepsmith.rules import classic_rule
 from stepsmith.rules.learned_rate import LearnedRate, phi_for_rate_factor
 from stepsmith.spec import JobSpec
 from stepsmith.spec.base import Schedule
+from stepsmith.tasks.adaptation import BASELINE_STEP_FACTOR
 from stepsmith.tasks.base import TaskFamily
-from stepsmith.tasks.few_shot import BASELINE_STEP_FACTOR
 from stepsmith.unroll import Unroll
 
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -7.0, 2.0
@@ -37,8 +35,8 @@ _VARIANTS = {
 }
 
 
-def search_rate(merit_at: Callable[[float], Merit], first_exponent: float) -> float:
-    """The best power of ten: half-decades, widened while the best is at an edge, then refined."""
+def search_rate(merit_at: Callable[[float], Merit], first_exponent: float) -> None:
+    """Try powers of ten: half-decades, widened while the best is at an edge, then refined."""
     merits: dict[float, Merit] = {}
 
     def best_around(centre: float, distance: float) -> float:
@@ -51,13 +49,13 @@ def search_rate(merit_at: Callable[[float], Merit], first_exponent: float) -> fl
     best = first_exponent
     while (better := best_around(best, 0.5)) != best:
         best = better
-    return best_around(best, 0.25)
+    best_around(best, 0.25)
 
 
 class Candidate(NamedTuple):
     merit: Merit
     settings: dict[str, Any]
-    run: Callable[[Part, range], Runs]
+    run: Callable[[Starts, Part, range], Runs]
 
 
 @dataclass(frozen=True)
@@ -66,28 +64,30 @@ class Tuner:
     family: TaskFamily
     runner_for: Callable[[Unroll], Runner]
 
-    def tune(self, name: str) -> Candidate:
+    def tune(self, name: str, starts: Starts) -> Candidate:
         """A few-shot baseline chooses how long to run; an optimizer baseline, whether to decay."""
         steps = self.spec.method.inner_steps
         schedules: list[Schedule] = ["constant", "cosine"]
         stops = [steps]
         if self.family.learns_start:
             schedules = ["constant"]
-            stops = [steps * factor for factor in (1, 2, 5, BASELINE_STEP_FACTOR)]
+            stops = [max(steps, 1) * factor for factor in (1, 2, 5, BASELINE_STEP_FACTOR)]
         candidates = [
             candidate
             for variant, schedule in product(_VARIANTS[name], schedules)
-            for candidate in self._search(name, variant, schedule, stops)
+            for candidate in self._search(name, variant, starts, schedule, stops)
         ]
         # The winner of many tries on few tasks can be an unstable rate that was lucky, which
         # would flatter φ. So the best few meet again, on twice as many new tasks.
         finalists = sorted(candidates, key=lambda each: each.merit, reverse=True)[:_FINALISTS]
         seen = self.spec.evaluation.tuning_tasks
         new_tasks, metric = range(seen, 3 * seen), self.family.metric
-        return max(finalists, key=lambda each: each.run("validation", new_tasks).merit(metric))
+        return max(
+            finalists, key=lambda each: each.run(starts, "validation", new_tasks).merit(metric)
+        )
 
     def _search(
-        self, name: str, variant: Variant, schedule: Schedule, stops: list[int]
+        self, name: str, variant: Variant, starts: Starts, schedule: Schedule, stops: list[int]
     ) -> list[Candidate]:
         """Every rate that the search tried, each with its best number of steps."""
         rule = LearnedRate(classic_rule(name, 1.0, variant.settings), schedule)
@@ -96,26 +96,20 @@ class Tuner:
 
         def merit_at(exponent: float) -> Merit:
             rate = math.pow(10, exponent)
-
-            def run(part: Part, tasks: range, stops: list[int]) -> list[Runs]:
-                return runner.run(lambda index: self._phi(rate, part, index), part, tasks, stops)
-
-            stages = run("validation", range(self.spec.evaluation.tuning_tasks), stops)
+            phi, tasks = phi_for_rate_factor(rate), range(self.spec.evaluation.tuning_tasks)
+            stages = runner.run(starts, phi, "validation", tasks, stops)
             best = max(stages, key=lambda runs: runs.merit(metric))
             settings = {"learning_rate": rate, "schedule": schedule, "steps": best.steps}
             tried.append(
                 Candidate(
                     best.merit(metric),
                     settings | variant.settings,
-                    lambda part, tasks: run(part, tasks, [best.steps])[0],
+                    lambda starts, part, tasks: runner.run(starts, phi, part, tasks, [best.steps])[
+                        0
+                    ],
                 )
             )
             return best.merit(metric)
 
         search_rate(merit_at, variant.first_exponent)
         return tried
-
-    def _phi(self, rate: float, part: Part, index: int) -> NamedArrays:
-        rng = generator(self.spec.seed, f"baseline start for {part}", index)
-        # A few-shot baseline's head starts at zero: on validation, that beat a random one.
-        return phi_for_rate_factor(rate) | self.family.random_start(rng, "zero")

@@ -1,16 +1,17 @@
 """Run a rule on many tasks and score it, with no meta-gradient."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
 
 from stepsmith.arrays import Array, NamedArrays
-from stepsmith.data.catalog import Part
+from stepsmith.data.facts import Part
+from stepsmith.parallel import on_all_cores
 from stepsmith.runtime import compiled, tf
+from stepsmith.tasks.adaptation import START
 from stepsmith.tasks.base import Metric, Task, TaskFamily
 from stepsmith.unroll import Carry, Unroll
 
@@ -20,7 +21,7 @@ Table: TypeAlias = dict[str, NDArray[Any]]
 Merit: TypeAlias = tuple[float, float]
 """Greater is better: the metric, and then the loss to break ties."""
 
-_MAX_THREADS = 8
+_KEPT_BYTES = 512 * 2**20
 
 
 class Runs(NamedTuple):
@@ -37,39 +38,62 @@ class Runs(NamedTuple):
         return float(score if metric.higher_is_better else -score), float(-loss)
 
 
+@dataclass
+class Starts:
+    """A family's tasks, each with its θ₀."""
+
+    family: TaskFamily
+    phi_for: Callable[[Part, int], NamedArrays] = lambda part, index: {}
+    _start: Callable[[NamedArrays, Task], tuple[list[Array], Any]] = field(
+        default_factory=lambda: compiled(lambda phi, task: task.start(phi))
+    )
+    _room: int = 0
+    _kept: dict[tuple[Part, int], tuple[Task, list[Array]]] = field(default_factory=dict)
+
+    def of(self, phi: NamedArrays, keep: bool = False) -> "Starts":
+        """Frozen layers are most of the work, so `keep` saves theirs for the next rule."""
+        return replace(self, phi_for=lambda *_: phi, _room=keep * _KEPT_BYTES, _kept={})
+
+    def get(self, part: Part, index: int) -> tuple[Task, list[Array]]:
+        if kept := self._kept.get((part, index)):
+            return kept
+        task = self.family.sample(part, index)
+        params, arrays = self._start(self.phi_for(part, index), task)
+        begun = task.prepared(arrays), params
+        if self._room > 0:
+            self._kept[part, index] = begun
+            tensors = filter(tf.is_tensor, tf.nest.flatten([params, arrays]))
+            self._room -= sum(each.shape.num_elements() * each.dtype.size for each in tensors)
+        return begun
+
+
 class Runner:
-    def __init__(
-        self, unroll: Unroll, family: TaskFamily, device: str, on_progress: Callable[[], None]
-    ) -> None:
-        self._unroll, self._family = unroll, family
-        self._device, self._on_progress = device, on_progress
-        self._start = compiled(unroll.start)
+    def __init__(self, unroll: Unroll, device: str, on_progress: Callable[[], None]) -> None:
+        self._unroll, self._device, self._on_progress = unroll, device, on_progress
         self._stage = compiled(self._advance_and_score)
+        self._first_carry = compiled(unroll.first_carry)
 
     def run(
-        self, phi_for: Callable[[int], NamedArrays], part: Part, tasks: range, stops: Sequence[int]
+        self, starts: Starts, phi: NamedArrays, part: Part, tasks: range, stops: Sequence[int]
     ) -> list[Runs]:
         """Run these tasks of a part, scoring after each number of steps in `stops`."""
+        # The start has been taken already, and each tensor passed to a graph costs time.
+        rule_phi = {name: value for name, value in phi.items() if not name.startswith(START)}
 
         def one(index: int) -> list[tuple[NamedArrays, NamedArrays]]:
             self._on_progress()
-            with tf.device(self._device):
-                return self._run_task(phi_for(index), self._family.sample(part, index), stops)
+            return self._run_task(rule_phi, *starts.get(part, index), stops)
 
-        # Small tasks use one core each, so several run at once. The first ones compile, alone.
-        alone = len(self._family.datasets)
-        rows = [one(index) for index in tasks[:alone]]
-        with ThreadPoolExecutor(min(joblib.cpu_count(), _MAX_THREADS)) as pool:
-            rows += pool.map(one, tasks[alone:])
+        rows = on_all_cores(one, tasks, self._device)
         return [
             Runs(stop, *(_table(column) for column in zip(*stage, strict=True)))
             for stop, stage in zip(stops, zip(*rows, strict=True), strict=True)
         ]
 
     def _run_task(
-        self, phi: NamedArrays, task: Task, stops: Sequence[int]
+        self, phi: NamedArrays, task: Task, params: list[Array], stops: Sequence[int]
     ) -> list[tuple[NamedArrays, NamedArrays]]:
-        carry, taken, stages = self._start(phi, task), 0, []
+        carry, taken, stages = self._first_carry(params), 0, []
         curves: NamedArrays = {}
         for stop in stops:
             carry, scores, more = self._stage(phi, task, carry, np.array(stop - taken, np.int32))

@@ -4,10 +4,14 @@ from stepsmith.arrays import Shape
 from stepsmith.networks.base import Network
 from stepsmith.networks.conv4 import Conv4
 from stepsmith.networks.mlp import Mlp
-from stepsmith.spec.tasks import Conv4Spec, ModelSpec
+from stepsmith.spec.models import Adapt, Conv4Spec, ModelSpec, frozen_blocks
 
 
-def network_for(model: ModelSpec, image_shape: Shape, classes: int) -> Network:
+def network_for(
+    model: ModelSpec, image_shape: Shape, classes: int, adapt: Adapt = "all"
+) -> Network:
+    blocks = tuple(model.blocks(image_shape))
+    shared = blocks, classes, model.norm, model.head, frozen_blocks(adapt, len(blocks))
     if isinstance(model, Conv4Spec):
-        return Conv4(image_shape, classes, model.norm, (model.filters,) * 4)
-    return Mlp(image_shape, classes, model.norm, tuple(model.hidden_sizes))
+        return Conv4(*shared, padding="SAME" if model.pooling == "ceil" else "VALID")
+    return Mlp(*shared)

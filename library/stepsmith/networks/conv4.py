@@ -1,26 +1,21 @@
 """The four-block convolutional network of the few-shot literature (Vinyals et al., 2016)."""
 
-from stepsmith.arrays import Array, NamedArrays, Shape
+from dataclasses import dataclass
+
+from stepsmith.arrays import Array, NamedArrays
 from stepsmith.networks.base import NORM_EPSILON, Network
 from stepsmith.runtime import tf
 
 
+@dataclass(frozen=True)
 class Conv4(Network):
-    def _kernel_shapes(self) -> list[Shape]:
-        height, width, channels = self.image_shape
-        shapes: list[Shape] = []
-        for filters in self.widths:
-            shapes.append((3, 3, channels, filters))
-            channels = filters
-            if min(height, width) >= 2:
-                height, width = height // 2, width // 2
-        return [*shapes, (height * width * channels, self.classes)]
+    padding: str
 
     def _linear(self, x: Array, kernel: Array) -> Array:
         return tf.nn.conv2d(x, kernel, 1, "SAME")
 
     def _pool(self, x: Array) -> Array:
-        return tf.nn.max_pool2d(x, 2, 2, "VALID") if min(x.shape[1:3]) >= 2 else x
+        return tf.nn.max_pool2d(x, 2, 2, self.padding) if min(x.shape[1:3]) >= 2 else x
 
     def _batch_norm_block(
         self,

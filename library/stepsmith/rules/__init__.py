@@ -9,14 +9,24 @@ from stepsmith.rules.base import ClassicRule, Rule
 from stepsmith.rules.coordinate_lstm import CoordinateLstm
 from stepsmith.rules.learned_rate import LearnedRate
 from stepsmith.rules.meta_lstm import MetaLstm
+from stepsmith.rules.meta_sgd import MetaSgd
+from stepsmith.rules.muon import Muon
 from stepsmith.rules.sgd import Sgd
 from stepsmith.spec.classic import SETTINGS
-from stepsmith.spec.methods import CoordinateLstmSpec, MetaLstmSpec, MethodSpec
+from stepsmith.spec.methods import (
+    CoordinateLstmSpec,
+    MamlSpec,
+    MetaLstmSpec,
+    MetaSgdSpec,
+    MethodSpec,
+    PrototypesSpec,
+)
 
 _CLASSIC_RULES: dict[str, Callable[..., ClassicRule]] = {
     "sgd": Sgd,
     "adam": Adam,
     "adafactor": Adafactor,
+    "muon": Muon,
 }
 
 
@@ -29,6 +39,12 @@ def classic_rule(
 def rule_for(method: MethodSpec) -> Rule:
     if isinstance(method, MetaLstmSpec):
         return MetaLstm(method)
+    if isinstance(method, MetaSgdSpec):
+        return MetaSgd(method.learning_rate)
+    if isinstance(method, MamlSpec):
+        return classic_rule("sgd", method.learning_rate, {})
+    if isinstance(method, PrototypesSpec):
+        return classic_rule("sgd", 0.0, {})  # it is unrolled for no steps
     if isinstance(method, CoordinateLstmSpec):
         return CoordinateLstm(method)
     settings = method.model_dump(include=set(SETTINGS[method.kind].model_fields))

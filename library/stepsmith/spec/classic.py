@@ -27,8 +27,13 @@ class AdafactorSettings(Section):
     min_dim_size_to_factor: Integer = Field(128, ge=1)
 
 
+class MuonSettings(AdamSettings):
+    """Adam's settings are for the tensors that are not orthogonalised; `beta_1` serves both."""
+
+
 SETTINGS: dict[str, type[Section]] = {
     "sgd": SgdSettings,
     "adam": AdamSettings,
     "adafactor": AdafactorSettings,
+    "muon": MuonSettings,
 }

@@ -6,13 +6,16 @@ from pydantic import Field
 
 from stepsmith.spec.base import Integer, Number, Schedule, Section
 from stepsmith.spec.classic import AdafactorSettings, AdamSettings, SgdSettings
+from stepsmith.spec.models import Adapt
 
 
 class _Method(Section):
-    task_kinds: ClassVar[tuple[str, ...]] = ("few_shot", "optimizer")
+    task_kinds: ClassVar[tuple[str, ...]] = ("few_shot", "sinusoid", "optimizer")
 
     inner_steps: Integer = Field(5, ge=1, le=10_000)
     """Steps that the rule takes on each task."""
+    adapt: Adapt = "all"
+    """The layers that the inner steps change. The others keep their learned start."""
     batch_size: Integer | None = Field(None, ge=1)
     """Examples in an inner step. `null` is all of them."""
     truncation: Integer | None = Field(None, ge=1)
@@ -24,7 +27,7 @@ class _Method(Section):
 class MetaLstmSpec(_Method):
     """The LSTM meta-learner of Ravi and Larochelle (2017)."""
 
-    task_kinds = ("few_shot",)
+    task_kinds = ("few_shot", "sinusoid")
 
     kind: Literal["meta_lstm"]
     hidden_size: Integer = Field(4, ge=0, le=128)
@@ -37,6 +40,39 @@ class MetaLstmSpec(_Method):
     """Where the input gate's bias starts; its sigmoid is the first learning rate."""
     gradient_scale: Number = Field(1.0, gt=0)
     """Multiplies the gradient before the rule reads it."""
+
+
+class MamlSpec(_Method):
+    """Model-agnostic meta-learning (Finn et al., 2017): only the start is learned."""
+
+    task_kinds = ("few_shot", "sinusoid")
+
+    kind: Literal["maml"]
+    second_order: bool = True
+    learning_rate: Number = Field(0.1, gt=0)
+
+
+class MetaSgdSpec(_Method):
+    """Meta-SGD (Li et al., 2017): the start, and a rate for each coordinate."""
+
+    task_kinds = ("few_shot", "sinusoid")
+
+    kind: Literal["meta_sgd"]
+    second_order: bool = True
+    learning_rate: Number = Field(0.1, gt=0)
+    """Where the learned rates start."""
+
+
+class PrototypesSpec(_Method):
+    """Prototypical networks (Snell et al., 2017): the class-mean head, and no inner steps."""
+
+    task_kinds = ("few_shot",)
+
+    kind: Literal["prototypes"]
+    inner_steps: Literal[0] = 0
+    adapt: Literal["head"] = "head"
+    batch_size: None = None
+    second_order: Literal[False] = False
 
 
 class CoordinateLstmSpec(_Method):
@@ -80,6 +116,19 @@ class AdafactorSpec(_LearnedRate, AdafactorSettings):
 
 
 MethodSpec = Annotated[
-    MetaLstmSpec | CoordinateLstmSpec | SgdSpec | AdamSpec | AdafactorSpec,
+    MetaLstmSpec
+    | MamlSpec
+    | MetaSgdSpec
+    | PrototypesSpec
+    | CoordinateLstmSpec
+    | SgdSpec
+    | AdamSpec
+    | AdafactorSpec,
     Field(discriminator="kind"),
 ]
+
+
+def has_same_phi(a: MethodSpec, b: MethodSpec) -> bool:
+    """Whether the two are one rule, however differently it is unrolled."""
+    unrolling = {"inner_steps", "batch_size", "truncation", "second_order"}
+    return a.model_dump(exclude=unrolling) == b.model_dump(exclude=unrolling)

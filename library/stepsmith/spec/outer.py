@@ -1,11 +1,15 @@
 """The `outer` and `evaluation` sections."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, ValidationInfo, field_validator
 
 from stepsmith.spec.base import Integer, Number, Schedule, Section, with_defaults
 from stepsmith.spec.classic import SETTINGS
+
+Steps = Annotated[Integer, Field(ge=0, le=10_000_000)]
+BaselineName = Literal["adam", "adafactor", "adam_finetune", "adafactor_finetune", "no_inner_steps"]
+FROM_A_FRESH_NETWORK = ("adam", "adafactor")
 
 
 def _a_tenth_of_the_steps(given: dict[str, Any]) -> int:
@@ -13,9 +17,9 @@ def _a_tenth_of_the_steps(given: dict[str, Any]) -> int:
 
 
 class OuterSpec(Section):
-    """The meta-training loop. One outer step is one task and one update of φ."""
+    """The meta-training loop. One outer step is one update of φ."""
 
-    optimizer: Literal["adam", "adafactor", "sgd"] = "adam"
+    optimizer: Literal["adam", "adafactor", "sgd", "muon"] = "adam"
     settings: dict[str, Any] = Field({}, validate_default=True)
     """The optimizer's other arguments, such as `beta_1`."""
     learning_rate: Number | None = Field(0.003, gt=0)
@@ -23,7 +27,10 @@ class OuterSpec(Section):
     schedule: Schedule = "cosine"
     clip_norm: Number | None = Field(1.0, gt=0)
     """Upper bound on the meta-gradient's norm."""
-    steps: Integer = Field(2000, ge=1, le=10_000_000)
+    steps: Steps = 2000
+    """With 0, the job only evaluates the φ of `init_from`."""
+    meta_batch: Integer = Field(1, ge=1, le=256)
+    """Tasks whose meta-gradients are averaged in a step. They run at once, on all cores."""
     checkpoint_every: Integer = Field(200, ge=1)
     validate_every: Integer = Field(default_factory=_a_tenth_of_the_steps, ge=1)
     validation_tasks: Integer = Field(50, ge=1, le=10_000)
@@ -53,7 +60,7 @@ class EvaluationSpec(Section):
     """Test tasks, the same for φ and every baseline."""
     tuning_tasks: Integer = Field(20, ge=1, le=10_000)
     """Validation tasks on which a baseline tries each setting; the best three get twice as many."""
-    baselines: list[Literal["adam", "adafactor"]] = Field(["adam", "adafactor"])
+    baselines: list[BaselineName] = Field(list(get_args(BaselineName)))
 
     @field_validator("baselines")
     @classmethod

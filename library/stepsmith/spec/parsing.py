@@ -9,7 +9,9 @@ from typing import Any, TypeAlias
 from pydantic import ValidationError
 
 from stepsmith.errors import Problem, SpecError
+from stepsmith.resources import Resources
 from stepsmith.spec.consistency import inconsistencies
+from stepsmith.spec.defaults import with_job_defaults
 from stepsmith.spec.job import JobSpec
 
 MAX_SPEC_BYTES = 64 * 1024
@@ -17,20 +19,32 @@ MAX_SPEC_BYTES = 64 * 1024
 SpecSource: TypeAlias = JobSpec | Mapping[str, Any] | bytes | str | PathLike[str]
 
 _TAGGED_SECTIONS = ("task", "model", "method")
+_UNION_TAGS = ("<all>", "<each>")
 
 
-def parse_spec(source: SpecSource) -> JobSpec:
-    """Read a spec from a mapping, JSON bytes, or the path of a JSON file."""
+def parse_spec(source: SpecSource, resources: Resources | None = None) -> JobSpec:
+    """Fill in a spec's defaults and check it. It can name only what `resources` has."""
+    resources, given = resources or Resources(), read_spec(source)
+    try:
+        spec = JobSpec.model_validate(with_job_defaults(given, resources))
+    except ValidationError as error:
+        raise SpecError(*field_problems(error)) from None
+    if problems := list(inconsistencies(spec, resources)):
+        raise SpecError(*problems)
+    return spec
+
+
+def read_spec(source: SpecSource) -> dict[str, Any]:
+    """A spec as it was written: in a mapping, in JSON bytes, or in the JSON file at a path."""
+    if isinstance(source, JobSpec):
+        return source.model_dump(mode="json")
     if isinstance(source, str | PathLike):
         with Path(source).open("rb") as file:
             source = file.read(MAX_SPEC_BYTES + 1)
-    try:
-        spec = JobSpec.model_validate(_from_json(source) if isinstance(source, bytes) else source)
-    except ValidationError as error:
-        raise SpecError(*field_problems(error)) from None
-    if problems := list(inconsistencies(spec)):
-        raise SpecError(*problems)
-    return spec
+    given = _from_json(source) if isinstance(source, bytes) else source
+    if not isinstance(given, Mapping):
+        raise SpecError(Problem("spec", "should be an object"))
+    return dict(given)
 
 
 def _from_json(text: bytes) -> Any:
@@ -59,7 +73,7 @@ def field_problems(error: ValidationError) -> Iterator[Problem]:
     for detail in error.errors():
         if detail["type"] == "default_factory_not_called":  # an echo of another field's error
             continue
-        path = [str(part) for part in detail["loc"]]
+        path = [str(part) for part in detail["loc"] if part not in _UNION_TAGS]
         if len(path) > 1 and path[0] in _TAGGED_SECTIONS:
             del path[1]  # pydantic puts the section's `kind` here
         message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")

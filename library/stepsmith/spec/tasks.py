@@ -1,57 +1,78 @@
-"""The `task` and `model` sections."""
+"""The `task` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from stepsmith.spec.base import Integer, Section
+from stepsmith.data.catalog import STANDARD
+from stepsmith.data.viewing import THUMBNAIL_SIDE
+from stepsmith.spec.base import Integer, Number, Section
 
-DatasetName = Annotated[str, Field(max_length=64)]
-Norm = Literal["layer", "batch", "conditional_layer", "none"]
+Name = Annotated[str, Field(min_length=1, max_length=4096)]
+Count = Annotated[Integer, Field(ge=1, le=100_000)]
 
 
-class FewShotTaskSpec(Section):
+class DatasetChoice(Section):
+    dataset: Name
+    """A built-in name, or an upload's id. `stepsmith.train` takes a path too."""
+    split: str = Field(STANDARD, max_length=64)
+    rotations: bool = False
+    """Whether each quarter turn of a class trains as a class of its own."""
+    mirrors: bool = False
+    """Whether the mirror image of a class does."""
+
+
+def _name_alone(given: Any) -> Any:
+    return {"dataset": given} if isinstance(given, str) else given
+
+
+class FewShotTaskSpec(DatasetChoice):
     """Learn to classify new classes from a few examples of each."""
 
     kind: Literal["few_shot"]
-    dataset: DatasetName
-    ways: Integer = Field(5, ge=2)
-    """Classes in an episode."""
-    shots: Integer = Field(1, ge=1)
+    extra_datasets: list[
+        Annotated[
+            DatasetChoice, BeforeValidator(_name_alone, json_schema_input_type=DatasetChoice | str)
+        ]
+    ] = Field([], max_length=15)
+    """Training takes turns over `dataset` and these. Only `dataset` validates and tests."""
+    ways: Count = Field(5, ge=2)
+    """Classes in a validation or test episode."""
+    shots: Count = 1
     """Support examples of each class."""
-    queries: Integer = Field(15, ge=1)
-    """Query examples of each class."""
+    queries: Count = 15
+    """Query examples of each class, in a validation or test episode."""
+    train_ways: Count = Field(5, ge=2)
+    train_queries: Count = 15
+    image_size: Integer = Field(28, ge=4, le=THUMBNAIL_SIDE)
+    shift: Number = Field(0.07, ge=0, le=0.5)
+    """Training images move by up to this share of their side."""
+    distortion: Number = Field(0.0, ge=0, le=0.5)
+    """Training images are turned, sheared and stretched by up to this much."""
+    flip: bool = False
+    """Whether half of the training images are mirrored, and keep their class."""
+
+    @property
+    def choices(self) -> list[DatasetChoice]:
+        return [self, *self.extra_datasets]
+
+
+class SinusoidTaskSpec(Section):
+    """Learn to fit a sine wave from a few points (Finn et al., 2017)."""
+
+    kind: Literal["sinusoid"]
+    shots: Count = 10
+    queries: Count = 100
 
 
 class OptimizerTaskSpec(Section):
     """Learn to train a fresh classifier quickly."""
 
     kind: Literal["optimizer"]
-    datasets: list[DatasetName] = Field(["digits"], min_length=1, max_length=16)
+    datasets: list[Name] = Field(["digits"], min_length=1, max_length=16)
     """Tasks take turns over these."""
 
 
-class _Network(Section):
-    norm: Norm = "batch"
-    head: Literal["zero", "random"] = "zero"
-    """How the output layer starts. In a few-shot φ, a `random` head is then meta-learned."""
-
-
-class Conv4Spec(_Network):
-    """Four blocks, each a 3×3 convolution with normalisation, 2×2 pooling and ReLU."""
-
-    kind: Literal["conv4"]
-    filters: Integer = Field(32, ge=1, le=256)
-
-
-class MlpSpec(_Network):
-    """Dense layers, each with normalisation and ReLU."""
-
-    kind: Literal["mlp"]
-    hidden_sizes: list[Annotated[Integer, Field(ge=1, le=2048)]] = Field(
-        [64, 64], min_length=1, max_length=8
-    )
-
-
-TaskSpec = Annotated[FewShotTaskSpec | OptimizerTaskSpec, Field(discriminator="kind")]
-ModelSpec = Annotated[Conv4Spec | MlpSpec, Field(discriminator="kind")]
+TaskSpec = Annotated[
+    FewShotTaskSpec | SinusoidTaskSpec | OptimizerTaskSpec, Field(discriminator="kind")
+]

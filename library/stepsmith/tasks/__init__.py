@@ -1,14 +1,30 @@
 """Task families: seeded sources of the problems that φ learns to solve."""
 
 from stepsmith.data.built_in import load_dataset
+from stepsmith.resources import Resources
 from stepsmith.spec import JobSpec
-from stepsmith.spec.tasks import FewShotTaskSpec
+from stepsmith.spec.named import earlier_weights, preprocessing_for, sources_of
+from stepsmith.spec.tasks import FewShotTaskSpec, SinusoidTaskSpec
 from stepsmith.tasks.base import TaskFamily
 from stepsmith.tasks.few_shot import FewShotFamily
 from stepsmith.tasks.optimizer import OptimizerFamily
+from stepsmith.tasks.sinusoid import SinusoidFamily
 
 
-def family_for(spec: JobSpec) -> TaskFamily:
+def family_for(spec: JobSpec, resources: Resources | None = None) -> TaskFamily:
     if isinstance(spec.task, FewShotTaskSpec):
-        return FewShotFamily(spec, spec.task, load_dataset(spec.task.dataset))
+        return _few_shot_family(spec, spec.task, resources or Resources())
+    if isinstance(spec.task, SinusoidTaskSpec):
+        return SinusoidFamily(spec, spec.task)
     return OptimizerFamily(spec, [load_dataset(name) for name in spec.task.datasets])
+
+
+def _few_shot_family(spec: JobSpec, task: FewShotTaskSpec, resources: Resources) -> FewShotFamily:
+    judged, *extras = sources_of(task, resources)
+    own = preprocessing_for(task, judged.facts, earlier_weights(spec.init_from, resources))
+    datasets = [resources.dataset(task.dataset, task.split, own)]
+    for _, choice, facts in extras:
+        # Each is inverted or not by its own measure, so that all have a dark background.
+        preprocessing = own.model_copy(update={"invert": facts.preprocessing.invert})
+        datasets.append(resources.dataset(choice.dataset, choice.split, preprocessing))
+    return FewShotFamily(spec, task, datasets)

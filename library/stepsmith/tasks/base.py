@@ -7,16 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepsmith.arrays import Array, NamedArrays, Shape
-from stepsmith.data.catalog import Part
 from stepsmith.data.dataset import Dataset
+from stepsmith.data.facts import Part
 from stepsmith.runtime import tf
 
 
 class Task(Protocol):
     """One problem. Tasks are named tuples of arrays, so that compiled functions can take them."""
 
-    def start(self, phi: NamedArrays) -> list[Array]:
-        """θ₀."""
+    def start(self, phi: NamedArrays) -> tuple[list[Array], Any]:
+        """θ₀, and the arrays that `prepared` takes: work that no inner step needs to repeat."""
+
+    def prepared(self, arrays: Any) -> "Task":
+        """The task that the methods below are called on."""
+
+    def readings(self, params: Sequence[Array]) -> NamedArrays:
+        """Scalars for a result's curves, after each step."""
 
     def loss(self, params: Sequence[Array], step: Array) -> Array:
         """The loss on the training batch of this step, counted from 0."""
@@ -30,7 +36,7 @@ class Task(Protocol):
         """
 
     def score(self, params: Sequence[Array]) -> NamedArrays:
-        """How good the final parameters are: `loss`, `accuracy`, `diverged`, and perhaps more."""
+        """How good the final parameters are: `loss`, `diverged`, and perhaps more."""
 
 
 class Metric(NamedTuple):
@@ -49,13 +55,16 @@ class TaskFamily(Protocol):
     objective_is_log: bool
     """Whether the objective is the logarithm of the loss that is reported."""
     shapes: Sequence[Shape]
-    """The tensors of a task's network."""
+    """θ's tensors, as a rule's φ must fit them."""
 
     def sample(self, part: Part, index: int) -> Task:
         """The same arguments always give the same task."""
 
-    def random_start(self, rng: np.random.Generator, head: str) -> NamedArrays:
+    def random_start(self, rng: np.random.Generator) -> NamedArrays:
         """The `start/…` entries of φ, if it has any."""
+
+    def untaught(self) -> "TaskFamily":
+        """The same tasks, for a fresh network: all of its layers have to learn."""
 
 
 class Examples(NamedTuple):

@@ -1,118 +1,108 @@
-"""Few-shot episodes: adapt to a support set, and be judged on queries of the same classes."""
+"""Few-shot classification: episodes of images, from one dataset or several."""
 
+import copy
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from stepsmith.arrays import Array, NamedArrays
-from stepsmith.data.catalog import Part
+from stepsmith.arrays import NamedArrays, Shape
 from stepsmith.data.dataset import Dataset
+from stepsmith.data.facts import Part
+from stepsmith.errors import InputError
 from stepsmith.networks import network_for
-from stepsmith.networks.base import HEAD, Network
+from stepsmith.networks.base import Network
 from stepsmith.randomness import generator
-from stepsmith.runtime import tf
 from stepsmith.spec import JobSpec
 from stepsmith.spec.tasks import FewShotTaskSpec
-from stepsmith.tasks.base import Examples, Metric, accuracy, cross_entropy, draw_batches
+from stepsmith.tasks import adaptation
+from stepsmith.tasks.adaptation import AdaptationTask
+from stepsmith.tasks.augmentation import augmented
+from stepsmith.tasks.base import Examples, Metric
+from stepsmith.tasks.episodes import ClassPool, Episode
 
-BASELINE_STEP_FACTOR = 10
-"""A baseline may take this many times φ's steps."""
-
-
-class FewShotTask(NamedTuple):
-    network: Network
-    support: Examples
-    batches: Array | None
-    queries: Examples
-
-    def start(self, phi: NamedArrays) -> list[Array]:
-        """A head that φ does not hold starts at zero."""
-        return [
-            phi[f"start/{name}"]
-            if name not in HEAD or f"start/{name}" in phi
-            else tf.zeros(shape, self.support.images.dtype)
-            for name, shape in self.network.shapes.items()
-        ]
-
-    def loss(self, params: Sequence[Array], step: Array) -> Array:
-        batch = self.support.batch(self.batches, step)
-        # A batch has its own statistics, but z describes the whole support set.
-        is_conditioned = self.network.norm == "conditional_layer"
-        context = self.network.context(params, self.support.images) if is_conditioned else None
-        return cross_entropy(self.network.logits(params, batch.images, context), batch.labels)
-
-    def objective(
-        self, params: Sequence[Array], losses: Array, step: Array
-    ) -> tuple[Array, NamedArrays]:
-        scores = self.score(params)
-        return scores["loss"], {"accuracy": scores["accuracy"]}
-
-    def score(self, params: Sequence[Array]) -> NamedArrays:
-        context = self.network.context(params, self.support.images)
-        logits = self.network.logits(params, self.queries.images, context)
-        loss = cross_entropy(logits, self.queries.labels)
-        return {
-            "loss": loss,
-            "accuracy": accuracy(logits, self.queries.labels),
-            "diverged": ~tf.math.is_finite(loss),
-        }
-
-
-def support_batches(spec: JobSpec, examples: int, index: int = 0) -> Array | None:
-    """Outside training, all support sets take the order of index 0: `adapt` repeats the test."""
-    steps = BASELINE_STEP_FACTOR * spec.method.inner_steps
-    return draw_batches(
-        generator(spec.seed, "batches", index), examples, spec.method.batch_size, steps
-    )
-
-
-class Episode(NamedTuple):
-    """Images as a viewer shows them, labelled from 0."""
-
-    support: Examples
-    queries: Examples
+_TRAINING_CLASSES_FROM_A_GROUP = 16
+"""The classes of a group are alike, and telling those apart teaches most."""
 
 
 class FewShotFamily:
+    """Training takes turns over the datasets. Only the first validates and tests."""
+
     metric = Metric("accuracy", "accuracy", higher_is_better=True)
     learns_start = True
     objective_is_log = False
 
-    def __init__(self, spec: JobSpec, task: FewShotTaskSpec, dataset: Dataset) -> None:
-        self._spec, self._task, self._dataset = spec, task, dataset
-        self._network = network_for(spec.model, dataset.preprocessing.shape, task.ways)
-        self.datasets: Sequence[Dataset] = [dataset]
-        self.shapes: Sequence[tuple[int, ...]] = list(self._network.shapes.values())
-
-    def random_start(self, rng: np.random.Generator, head: str) -> NamedArrays:
-        params = self._network.random_params(rng)
-        return {
-            f"start/{name}": value
-            for name, value in params.items()
-            if head == "random" or name not in HEAD
+    def __init__(self, spec: JobSpec, task: FewShotTaskSpec, datasets: Sequence[Dataset]) -> None:
+        self._spec, self._task = spec, task
+        self._networks: dict[Network, Network] = {}
+        judged, *extras = datasets
+        self.datasets: Sequence[Dataset] = [
+            judged,
+            *(extra.for_training_beside(judged) for extra in extras),
+        ]
+        needed = task.shots + task.train_queries
+        self._training = [
+            ClassPool(
+                [each for each in dataset.parts["train"] if len(each.images) >= needed],
+                choice.rotations,
+                choice.mirrors,
+            )
+            for dataset, choice in zip(self.datasets, task.choices, strict=True)
+        ]
+        fewest = task.ways if spec.model.head == "random" else 2
+        for pool, choice in zip(self._training, task.choices, strict=True):
+            if spec.outer.steps and len(pool) < fewest:
+                raise InputError(
+                    f"too little of {choice.dataset} is left to train on, "
+                    f"without the images that {task.dataset} holds out"
+                )
+        self._held_out = {
+            part: ClassPool(judged.parts[part], judged.rotations) for part in ("validation", "test")
         }
+        self.shapes: Sequence[Shape] = adaptation.rule_shapes(self._network(task.ways))
+
+    def random_start(self, rng: np.random.Generator) -> NamedArrays:
+        return adaptation.random_start(self._network(self._task.ways), rng)
+
+    def untaught(self) -> "FewShotFamily":
+        family = copy.copy(self)
+        # On validation, a head that starts at zero beat a random one.
+        family._spec = adaptation.untaught(self._spec, "zero")
+        return family
 
     def episode(self, part: Part, index: int) -> Episode:
-        ways, shots, queries = self._task.ways, self._task.shots, self._task.queries
-        rng = generator(self._spec.seed, part, index)
-        classes = self._dataset.parts[part]
-        turns = 4 if self._dataset.rotations else 1
-        drawn = []
-        for choice in rng.choice(len(classes) * turns, ways, replace=False):
-            images = classes[choice // turns]
-            chosen = images[rng.choice(len(images), shots + queries, replace=False)]
-            drawn.append(np.rot90(chosen, choice % turns, axes=(1, 2)))
-        labels = np.arange(ways, dtype=np.int32)
-        return Episode(
-            Examples(np.concatenate([images[:shots] for images in drawn]), labels.repeat(shots)),
-            Examples(np.concatenate([images[shots:] for images in drawn]), labels.repeat(queries)),
+        task, rng = self._task, generator(self._spec.seed, part, index)
+        if part != "train":
+            from_a_group = task.ways if self.datasets[0].within_groups else 1
+            pool = self._held_out[part]
+            return pool.episode(rng, task.ways, task.shots, task.queries, from_a_group)
+        pool = self._training[index % len(self._training)]
+        ways = min(task.train_ways, len(pool))
+        return pool.episode(
+            rng, ways, task.shots, task.train_queries, _TRAINING_CLASSES_FROM_A_GROUP
         )
 
-    def sample(self, part: Part, index: int) -> FewShotTask:
-        support, queries = (
-            Examples(self._dataset.preprocessing.inputs(pixels), labels)
-            for pixels, labels in self.episode(part, index)
+    def sample(self, part: Part, index: int) -> AdaptationTask:
+        is_training, episode = part == "train", self.episode(part, index)
+        dataset = self.datasets[index % len(self.datasets) if is_training else 0]
+        rng = generator(self._spec.seed, "augmentation", index)
+
+        def inputs(examples: Examples) -> Examples:
+            images = dataset.preprocessing.inputs(examples.images)
+            return examples._replace(
+                images=augmented(images, self._task, rng) if is_training else images
+            )
+
+        examples = len(episode.support.labels)
+        return AdaptationTask(
+            self._network(examples // self._task.shots),
+            inputs(episode.support),
+            adaptation.support_batches(self._spec, examples, index if is_training else 0),
+            inputs(episode.queries),
+            fixed={},
         )
-        batches = support_batches(self._spec, len(support.labels), index if part == "train" else 0)
-        return FewShotTask(self._network, support, batches, queries)
+
+    def _network(self, ways: int) -> Network:
+        """Kept, because TensorFlow compiles anew once the network that it saw has been freed."""
+        shape = self.datasets[0].preprocessing.shape
+        network = network_for(self._spec.model, shape, ways, self._spec.method.adapt)
+        return self._networks.setdefault(network, network)

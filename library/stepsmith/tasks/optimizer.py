@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stepsmith.arrays import Array, NamedArrays
-from stepsmith.data.catalog import PARTS, Part
 from stepsmith.data.dataset import Dataset
+from stepsmith.data.facts import PARTS, Part
 from stepsmith.networks import network_for
-from stepsmith.networks.base import HEAD, Network
+from stepsmith.networks.base import Network
 from stepsmith.randomness import generator
 from stepsmith.runtime import tf
 from stepsmith.spec import JobSpec
@@ -25,8 +25,14 @@ class OptimizerTask(NamedTuple):
     batches: Array | None
     held_out: Examples
 
-    def start(self, phi: NamedArrays) -> list[Array]:
-        return self.initial_params
+    def start(self, phi: NamedArrays) -> tuple[list[Array], None]:
+        return self.initial_params, None
+
+    def prepared(self, arrays: None) -> "OptimizerTask":
+        return self
+
+    def readings(self, params: Sequence[Array]) -> NamedArrays:
+        return {}
 
     def loss(self, params: Sequence[Array], step: Array) -> Array:
         return self._loss_on(params, self.training.batch(self.batches, step))
@@ -81,16 +87,20 @@ class OptimizerFamily:
         ]
         self.shapes: Sequence[tuple[int, ...]] = list(self._networks[0].shapes.values())
 
-    def random_start(self, rng: np.random.Generator, head: str) -> NamedArrays:
+    def random_start(self, rng: np.random.Generator) -> NamedArrays:
         return {}
+
+    def untaught(self) -> "OptimizerFamily":
+        return self
 
     def sample(self, part: Part, index: int) -> OptimizerTask:
         spec, turn = self._spec, index % len(self.datasets)
         network, examples = self._networks[turn], self._examples[turn]
         rng = generator(spec.seed, part, index)
+        start = network.random_start(rng)
         params = [
-            tf.constant(0 * value if name in HEAD and spec.model.head == "zero" else value)
-            for name, value in network.random_params(rng).items()
+            tf.constant(start[name]) if name in start else tf.zeros(shape)
+            for name, shape in network.shapes.items()
         ]
         training = examples["train"]
         # One batch more than steps: the objective looks at the last parameters too.
@@ -101,7 +111,7 @@ class OptimizerFamily:
 
 
 def _all_examples(dataset: Dataset, part: Part) -> Examples:
-    classes = dataset.parts[part]
+    classes = [each.images for each in dataset.parts[part]]
     labels = np.arange(len(classes), dtype=np.int32).repeat([len(images) for images in classes])
     images = dataset.preprocessing.inputs(np.concatenate(classes))
     return Examples(tf.constant(images), tf.constant(labels))

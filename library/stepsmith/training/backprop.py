@@ -20,10 +20,10 @@ class Backprop:
     def __init__(self, unroll: Unroll, truncation: int | None) -> None:
         self._unroll = unroll
         total = unroll.total_steps
-        length = truncation or total
-        self._windows = [min(length, total - taken) for taken in range(0, total, length)]
+        length = truncation or max(total, 1)
+        self._windows = [min(length, total - taken) for taken in range(0, total, length)] or [0]
         self._window = compiled(self._differentiate_window)
-        self._start = compiled(unroll.start)
+        self._start = compiled(self._first_carry)
 
     def estimate(self, phi: NamedArrays, task: Task) -> Estimate:
         if len(self._windows) == 1:
@@ -36,16 +36,20 @@ class Backprop:
             total, carry = self._window(phi, task, carry, steps, total)
         return total
 
+    def _first_carry(self, phi: NamedArrays, task: Task) -> Carry:
+        return self._unroll.start(phi, task)[1]
+
     def _differentiate_window(
         self, phi: NamedArrays, task: Task, carry: Carry | None, steps: int, total: Estimate | None
     ) -> tuple[Estimate, Carry | None]:
         with tf.GradientTape() as tape:
             tape.watch(phi)
-            end, curves = self._unroll.advance(
-                phi, task, carry or self._unroll.start(phi, task), steps
-            )
+            if carry is None:
+                task, carry = self._unroll.start(phi, task)
+            end, curves = self._unroll.advance(phi, task, carry, steps)
             objective, reported = task.objective(end.params, curves["loss"], end.steps_taken)
-            objective *= steps / self._unroll.total_steps
+            if total is not None:
+                objective *= steps / self._unroll.total_steps
         # No `unconnected_gradients`: a tensor of φ that is cut off from the loss must fail loudly.
         gradients = tape.gradient(objective, phi)
         if total is None:

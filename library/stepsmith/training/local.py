@@ -7,9 +7,11 @@ from os import PathLike
 
 from stepsmith.errors import DivergedError
 from stepsmith.learned import Learned
+from stepsmith.local_resources import LocalResources
+from stepsmith.resources import Resources
 from stepsmith.result import Result
 from stepsmith.series import Curves
-from stepsmith.spec import SpecSource, parse_spec
+from stepsmith.spec import JobSpec, SpecSource, parse_spec
 from stepsmith.training.observer import Observer
 from stepsmith.training.run import Run
 from stepsmith.training.state import TrainingState
@@ -54,8 +56,18 @@ def train(
     The file `out` is kept up to date with the best φ, so it outlives an interrupt. If the run
     diverges, the `DivergedError` carries the last good φ as `learned`.
     """
+    with LocalResources() as resources:
+        return train_with(parse_spec(spec, resources), resources, out, on_step)
+
+
+def train_with(
+    spec: JobSpec,
+    resources: Resources,
+    out: str | PathLike[str] | None = None,
+    on_step: StepCallback | None = None,
+) -> Trained:
     recorder = _Recorder(out, on_step)
-    run = Run(parse_spec(spec), recorder)
+    run = Run(spec, recorder, resources)
     try:
         state = run.train()
     except DivergedError as error:

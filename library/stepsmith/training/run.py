@@ -7,22 +7,18 @@ import time
 import numpy as np
 
 import stepsmith
-from stepsmith.arrays import NamedArrays
-from stepsmith.data.catalog import Part
-from stepsmith.data.dataset import split_digest
+from stepsmith.data.dataset import class_marks, split_digest
 from stepsmith.errors import DivergedError
-from stepsmith.evaluation.baselines import Tuner
-from stepsmith.evaluation.comparison import compare, describe
-from stepsmith.evaluation.runner import Runner, Runs
+from stepsmith.evaluation.evaluator import Evaluator
+from stepsmith.resources import Resources
 from stepsmith.result import Protocol, Result
-from stepsmith.rules import rule_for
 from stepsmith.runtime import device_name, tf
 from stepsmith.spec import JobSpec
+from stepsmith.spec.named import earlier_weights
 from stepsmith.tasks import family_for
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.state import Best, TrainingState
 from stepsmith.training.trainer import Trainer
-from stepsmith.unroll import Unroll
 from stepsmith.weights import Metadata, Weights
 
 log = logging.getLogger(__name__)
@@ -32,15 +28,20 @@ LARGEST_SOUND_WEIGHT = 1e4
 
 
 class Run:
-    def __init__(self, spec: JobSpec, observer: Observer) -> None:
+    def __init__(
+        self, spec: JobSpec, observer: Observer, resources: Resources | None = None
+    ) -> None:
         self._spec, self._observer = spec, observer
-        self._device = device_name(spec.device)
+        self._device, resources = device_name(spec.device), resources or Resources()
         with tf.device(self._device):
-            self.family = family_for(spec)
+            self.family = family_for(spec, resources)
         self._digest = split_digest(self.family.datasets)
-        self._trainer = Trainer(spec, self.family)
-        unroll = Unroll(rule_for(spec.method), spec.method.inner_steps, take_readings=True)
-        self._runner = self._runner_for(unroll)
+        earlier = earlier_weights(spec.init_from, resources)
+        self._trained_classes = set(earlier.metadata.trained_classes if earlier else [])
+        for dataset in self.family.datasets if spec.outer.steps else []:
+            self._trained_classes |= class_marks(dataset.parts["train"])
+        self._trainer = Trainer(spec, self.family, self._device, earlier)
+        self._evaluator = Evaluator(spec, self.family, self._device, self._on_progress)
 
     def train(self, state: TrainingState | None = None) -> TrainingState:
         """Go on from a checkpoint, or from the start. However it ends, the best φ is kept."""
@@ -49,6 +50,10 @@ class Run:
             state = previous = state or self._trainer.initial_state()
             log.info("Training from step %d to %d on %s", state.step, outer.steps, self._device)
             try:
+                if self._spec.init_from and state.best is None:
+                    # The φ that it began with competes too, so that fine-tuning cannot lose it.
+                    state = self._validate(state)[0] if outer.steps else state
+                    self._checkpoint(state)
                 while state.step < outer.steps:
                     previous, state = state, self._step(state, previous)
                     is_due = state.step % outer.checkpoint_every == 0 or state.step == outer.steps
@@ -61,40 +66,27 @@ class Run:
         return state
 
     def evaluate(self, state: TrainingState) -> Result:
-        sizes, metric, began = self._spec.evaluation, self.family.metric, time.monotonic()
-        weights = self.weights(state)
+        sizes, began, weights = self._spec.evaluation, time.monotonic(), self.weights(state)
         log.info("Testing the weights of step %d on %d tasks", weights.metadata.step, sizes.tasks)
-        learned = self._score(weights.phi, "test", sizes.tasks)
-        baselines = []
-        for name in sizes.baselines:
-            log.info("Tuning %s on %d validation tasks", name, sizes.tuning_tasks)
-            tuned = Tuner(self._spec, self.family, self._runner_for).tune(name)
-            log.info("Testing %s with %s", name, tuned.settings)
-            runs = tuned.run("test", range(sizes.tasks))
-            baselines.append(compare(learned, name, tuned.settings, runs, metric))
-        log.info("Evaluated for %.0f s", time.monotonic() - began)
-        return Result(
-            metric=metric.name,
-            higher_is_better=metric.higher_is_better,
-            tasks=sizes.tasks,
-            learned=describe(learned, metric),
-            baselines=baselines,
-            protocol=Protocol(
-                transductive=False,
-                unseen_classes=all(dataset.unseen_classes for dataset in self.family.datasets),
-                split_digest=self._digest,
-                tuning_tasks=sizes.tuning_tasks,
-                weights_step=weights.metadata.step,
-            ),
+        protocol = Protocol(
+            transductive=False,
+            unseen_classes=self._tests_unseen_classes(),
+            split_digest=self._digest,
+            tuning_tasks=sizes.tuning_tasks,
+            weights_step=weights.metadata.step,
         )
+        result = self._evaluator.result((state.best or state).phi, protocol)
+        log.info("Evaluated for %.0f s", time.monotonic() - began)
+        return result
 
     def weights(self, state: TrainingState) -> Weights:
         """The best φ on validation; before the first validation, the latest."""
         chosen = state.best or state
         metadata = Metadata(
             spec=self._spec,
-            preprocessing=self.family.datasets[0].preprocessing,
+            preprocessing=next((each.preprocessing for each in self.family.datasets), None),
             dataset_digest=self._digest,
+            trained_classes=sorted(self._trained_classes),
             step=chosen.step,
             versions={
                 "stepsmith": stepsmith.__version__,
@@ -130,10 +122,11 @@ class Run:
         return state
 
     def _validate(self, state: TrainingState) -> tuple[TrainingState, dict[str, float]]:
-        runs = self._score(state.phi, "validation", self._spec.outer.validation_tasks)
+        runs = self._evaluator.validate(state.phi)
         points = {
             f"validation_{name}": float(runs.scores[name].mean(dtype=np.float32))
             for name in ("loss", "accuracy")
+            if name in runs.scores
         }
         log.info("Step %d: %s", state.step, ", ".join(f"{k} {v:.4g}" for k, v in points.items()))
         merit = runs.merit(self.family.metric)
@@ -141,14 +134,13 @@ class Run:
             state = state._replace(best=Best(state.step, state.phi, merit))
         return state, points
 
-    def _score(self, phi: NamedArrays, part: Part, tasks: int) -> Runs:
-        (runs,) = self._runner.run(
-            lambda _: phi, part, range(tasks), [self._spec.method.inner_steps]
+    def _tests_unseen_classes(self) -> bool:
+        if not self.family.datasets:
+            return True  # every task is drawn anew
+        judged = self.family.datasets[0]
+        return judged.unseen_classes and not self._trained_classes & class_marks(
+            judged.parts["test"]
         )
-        return runs
-
-    def _runner_for(self, unroll: Unroll) -> Runner:
-        return Runner(unroll, self.family, self._device, self._on_progress)
 
     def _checkpoint(self, state: TrainingState) -> None:
         self._observer.on_checkpoint(state, self.weights(state))

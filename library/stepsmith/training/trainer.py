@@ -1,19 +1,24 @@
-"""One outer step: sample a task, estimate φ's gradient, and apply the outer optimizer."""
+"""One outer step: sample tasks, estimate φ's gradient, and apply the outer optimizer."""
 
+import zlib
 from typing import NamedTuple
 
 import numpy as np
 
 from stepsmith.arrays import Array, NamedArrays
+from stepsmith.parallel import on_all_cores
 from stepsmith.randomness import generator
 from stepsmith.rules import classic_rule, rule_for
 from stepsmith.rules.base import Signal, progress_at, schedule_factor
 from stepsmith.runtime import compiled, tf, xp
 from stepsmith.spec import JobSpec
+from stepsmith.spec.methods import has_same_phi
+from stepsmith.tasks.adaptation import START
 from stepsmith.tasks.base import TaskFamily
 from stepsmith.training.backprop import Backprop, Estimate
 from stepsmith.training.state import TrainingState
 from stepsmith.unroll import Unroll
+from stepsmith.weights import Weights
 
 
 class Step(NamedTuple):
@@ -25,8 +30,16 @@ class Step(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, spec: JobSpec, family: TaskFamily) -> None:
-        self._spec, self._family = spec, family
+    def __init__(
+        self,
+        spec: JobSpec,
+        family: TaskFamily,
+        device: str = "/CPU:0",
+        earlier: Weights | None = None,
+    ) -> None:
+        self._spec, self._family, self._device, self._earlier = spec, family, device, earlier
+        # Under the same seed, a job that extends another must not draw its tasks again.
+        self._first_task = 1 + (zlib.crc32(earlier.to_bytes()) if earlier else 0)
         method, outer = spec.method, spec.outer
         self._rule = rule_for(method)
         unroll = Unroll(self._rule, method.inner_steps, method.second_order)
@@ -36,16 +49,25 @@ class Trainer:
 
     def initial_state(self) -> TrainingState:
         rng = generator(self._spec.seed, "phi")
-        phi = self._family.random_start(rng, self._spec.model.head)
+        phi = self._family.random_start(rng)
         phi |= self._rule.initial_phi(rng, self._family.shapes)
+        if earlier := self._earlier:
+            keeps_rule = has_same_phi(self._spec.method, earlier.metadata.spec.method)
+            phi |= {k: v for k, v in earlier.phi.items() if keeps_rule or k.startswith(START)}
         phi = {name: tf.constant(phi[name], tf.float32) for name in sorted(phi)}
         return TrainingState(0, phi, self._outer_rule.initial_state(xp, list(phi.values())))
 
     def step(self, state: TrainingState) -> Step:
         step = state.step + 1
-        estimate = self._estimator.estimate(state.phi, self._family.sample("train", step))
+        size = self._spec.outer.meta_batch
+        first = self._first_task + state.step * size
+        estimates = on_all_cores(
+            lambda index: self._estimator.estimate(state.phi, self._family.sample("train", index)),
+            range(first, first + size),
+            self._device,
+        )
         phi, outer_state, points, largest_weight = self._apply(
-            state.phi, state.outer_state, estimate, np.float32(step)
+            state.phi, state.outer_state, estimates, np.float32(step)
         )
         after = state._replace(step=step, phi=phi, outer_state=outer_state)
         return Step(
@@ -53,9 +75,10 @@ class Trainer:
         )
 
     def _apply_estimate(
-        self, phi: NamedArrays, outer_state: NamedArrays, estimate: Estimate, t: Array
+        self, phi: NamedArrays, outer_state: NamedArrays, estimates: list[Estimate], t: Array
     ) -> tuple[NamedArrays, NamedArrays, NamedArrays, Array]:
         outer, names = self._spec.outer, sorted(phi)
+        estimate = tf.nest.map_structure(lambda *each: tf.add_n(each) / len(each), *estimates)
         gradients = [estimate.gradients[name] for name in names]
         norm = tf.linalg.global_norm(gradients)
         if outer.clip_norm is not None:

@@ -1,0 +1,117 @@
+"""Built-in and uploaded datasets."""
+
+import tempfile
+from typing import IO, Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from stepsmith import paths
+from stepsmith.data.catalog import BUILT_IN
+from stepsmith.data.facts import DatasetFacts
+from stepsmith.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
+from stepsmith.spec.job import Title
+from stepsmith_api.dependencies import LARGEST_INTEGER, TheBackend
+from stepsmith_api.documents import DatasetDocument, DatasetPage, DatasetSummary
+from stepsmith_api.ingestion import Details, ingest
+from stepsmith_api.problems import documented
+from stepsmith_shared import datasets
+from stepsmith_shared.backend import Backend
+from stepsmith_shared.ids import new_id
+from stepsmith_shared.storage import dataset_path, explained
+
+router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+_ARCHIVE_BODY = {
+    "required": True,
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
+
+
+@router.post(
+    "",
+    status_code=201,
+    responses=documented(400, 413, 415, 422),
+    openapi_extra={"requestBody": _ARCHIVE_BODY},
+)
+async def upload_dataset(
+    request: Request,
+    response: Response,
+    backend: TheBackend,
+    name: Title = "",
+    seed: Annotated[int, Query(ge=0, lt=2**32, description="Decides the split")] = 0,
+) -> DatasetDocument:
+    """The body is a zip or tar of one folder for each class, or an npz of `images` and `labels`."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise HTTPException(415, "send the archive itself as the body, not a form")
+    refuse_above(MAX_UPLOAD_BYTES, int(request.headers.get("content-length", 0)), "bytes")
+    # These files have no names, so not even a killed server leaves them behind.
+    with (
+        explained("receive", "the upload"),
+        tempfile.TemporaryFile(dir=paths.home()) as archive,
+        tempfile.TemporaryFile(dir=paths.home()) as dataset_file,
+    ):
+        await _receive(request, archive)
+        async with request.app.state.ingestion_slots:
+            facts, details = await ingest(archive, dataset_file, seed)
+        upload = await run_in_threadpool(_store, backend, dataset_file, name, facts, details)
+    response.headers["Location"] = f"/datasets/{upload.id}"
+    return DatasetDocument(**dict(DatasetSummary.of(upload)), **dict(details))
+
+
+async def _receive(request: Request, archive: IO[bytes]) -> None:
+    try:
+        async for chunk in request.stream():
+            refuse_above(MAX_UPLOAD_BYTES, archive.tell() + len(chunk), "bytes")
+            await run_in_threadpool(archive.write, chunk)
+    except ClientDisconnect:
+        raise HTTPException(400, "the upload was cut off") from None
+    archive.seek(0)
+
+
+def _store(
+    backend: Backend, file: IO[bytes], name: str, facts: DatasetFacts, details: Details
+) -> datasets.Upload:
+    dataset_id = new_id()
+    file.seek(0)
+    backend.storage.write(dataset_path(dataset_id), file)
+    try:
+        with backend.database.write() as connection:
+            return datasets.add_dataset(connection, dataset_id, name, facts, details.model_dump())
+    except Exception:
+        backend.storage.remove([dataset_path(dataset_id)])
+        raise
+
+
+@router.get("", responses=documented(422))
+def list_datasets(
+    backend: TheBackend,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+    cursor: Annotated[int | None, Query(ge=0, le=LARGEST_INTEGER)] = None,
+) -> DatasetPage:
+    """`limit` uploads, the newest first. The first page starts with the built-in datasets."""
+    with backend.database.read() as connection:
+        found = datasets.list_datasets(connection, limit + 1, before=cursor)
+    built_in = [DatasetSummary.built_in_named(name) for name in BUILT_IN if cursor is None]
+    return DatasetPage(
+        items=[*built_in, *map(DatasetSummary.of, found[:limit])],
+        next=str(found[limit - 1].number) if len(found) > limit else None,
+    )
+
+
+@router.get("/{dataset_id}", responses=documented(404, 422))
+def get_dataset(dataset_id: str, backend: TheBackend) -> DatasetDocument:
+    if dataset_id in BUILT_IN:
+        return DatasetDocument(**dict(DatasetSummary.built_in_named(dataset_id)))
+    with backend.database.read() as connection:
+        summary = DatasetSummary.of(datasets.get_dataset(connection, dataset_id))
+        return DatasetDocument(**dict(summary), **datasets.get_details(connection, dataset_id))
+
+
+@router.delete("/{dataset_id}", status_code=204, responses=documented(404, 409, 422))
+def delete_dataset(dataset_id: str, backend: TheBackend) -> None:
+    """Not while a queued or running job uses it."""
+    with backend.database.write() as connection:
+        datasets.delete_dataset(connection, dataset_id)
+    backend.storage.remove([dataset_path(dataset_id)])

@@ -1,0 +1,115 @@
+"""An image as a viewer shows it, whatever its format, colour mode, bit depth and rotation."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from os import PathLike
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from stepsmith.errors import InputError
+
+Pixels: TypeAlias = NDArray[np.uint8]
+ImageFile: TypeAlias = str | PathLike[str] | IO[bytes]
+
+MAX_IMAGE_PIXELS = 80_000_000
+THUMBNAIL_SIDE = 128
+"""Datasets store no more of an image than this, so every image passes through this size."""
+
+# Pillow reads many more, some of them by running other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
+_TOO_LARGE = f"has more than {MAX_IMAGE_PIXELS:,} pixels"
+
+# Pillow warns only of images that are past our own limit, and are refused with a better message.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@contextmanager
+def opened(file: ImageFile) -> Iterator[Image.Image]:
+    """Whatever is wrong with the image, on opening or in the block, becomes an `InputError`."""
+    try:
+        with Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_IMAGE_PIXELS:
+                raise InputError(_TOO_LARGE)
+            yield image
+    except (InputError, MemoryError):
+        raise
+    except UnidentifiedImageError:
+        raise InputError("is not a PNG, JPEG, WebP, BMP, TIFF, PGM or GIF image") from None
+    except Image.DecompressionBombError:
+        raise InputError(_TOO_LARGE) from None
+    except Exception as error:  # decoders raise errors of every kind on damaged files
+        raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
+
+
+def thumbnail(image: Image.Image) -> Pixels:
+    """[height, width, 3], or [height, width, 1] if it has no colour."""
+    profile = image.info.get("icc_profile")
+    image = _in_eight_bits(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    if image.mode not in ("L", "RGB", "CMYK"):
+        image = image.convert("L" if image.mode == "1" else "RGB")
+    size = min(image.width, THUMBNAIL_SIDE), min(image.height, THUMBNAIL_SIDE)
+    image = image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
+    if image.mode == "L":
+        return np.asarray(image)[..., None]
+    if profile and (to_srgb := _transform(profile, image.mode)):
+        image = to_srgb.apply(image)
+    pixels = np.asarray(image.convert("RGB"))
+    return pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels
+
+
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """Upright too. Pillow's own conversion would clip deep images instead of scaling them."""
+    is_16_bit = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
+    image = ImageOps.exif_transpose(image)
+    if is_16_bit:
+        return from_array(np.asarray(image), 65535)
+    if image.mode in ("I", "F"):
+        array = np.asarray(image)
+        return from_array(array, 1 if array.max() <= 1 else 255 if array.max() <= 255 else 65535)
+    return image
+
+
+@lru_cache(maxsize=8)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    with suppress(ImageCms.PyCMSError):  # viewers, too, ignore a profile that does not fit
+        srgb = ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, "RGB")
+    return None
+
+
+def as_picture(array: NDArray[Any]) -> NDArray[Any]:
+    """[height, width], or [height, width, 3 or 4]."""
+    if array.ndim == 3 and array.shape[2] not in (1, 3, 4) and array.shape[0] in (1, 3, 4):
+        array = array.transpose(1, 2, 0)  # as PyTorch has them
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    is_picture = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
+    if not is_picture or not array.size or array.dtype.kind not in "biuf":
+        raise InputError(
+            "an image array holds numbers as [height, width] or [height, width, 1, 3 or 4], "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    return array
+
+
+def white_of(array: NDArray[Any], array_max: float) -> float:
+    if array.dtype in (np.uint8, np.uint16):
+        return float(np.iinfo(array.dtype).max)
+    return 1.0 if array.max() <= 1 else array_max
+
+
+def from_array(array: NDArray[Any], white: float) -> Image.Image:
+    if not (array.min() >= 0 and array.max() <= white):
+        raise InputError(
+            f"an image's values run from 0 to 1 or to {white:g}, "
+            f"not from {array.min():g} to {array.max():g}"
+        )
+    return Image.fromarray(np.round(array * np.float32(255 / white)).astype(np.uint8))

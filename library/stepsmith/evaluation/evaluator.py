@@ -1,0 +1,74 @@
+"""Score φ, and end a run with its comparison against the baselines."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from stepsmith.arrays import NamedArrays
+from stepsmith.data.facts import Part
+from stepsmith.evaluation.baselines import Tuner
+from stepsmith.evaluation.comparison import compare, describe
+from stepsmith.evaluation.runner import Runner, Runs, Starts
+from stepsmith.randomness import generator
+from stepsmith.result import Baseline, Protocol, Result
+from stepsmith.rules import rule_for
+from stepsmith.spec import JobSpec
+from stepsmith.spec.outer import FROM_A_FRESH_NETWORK
+from stepsmith.tasks.base import TaskFamily
+from stepsmith.unroll import Unroll
+
+log = logging.getLogger(__name__)
+
+
+class Evaluator:
+    def __init__(
+        self, spec: JobSpec, family: TaskFamily, device: str, on_progress: Callable[[], None]
+    ) -> None:
+        self._spec, self._family = spec, family
+        self._runner_for = partial(Runner, device=device, on_progress=on_progress)
+        unroll = Unroll(rule_for(spec.method), spec.method.inner_steps, take_readings=True)
+        self._runner = self._runner_for(unroll)
+        self._starts = Starts(family)
+        self._tuner = Tuner(spec, family, self._runner_for)
+        untaught = family.untaught()
+
+        def random_start(part: Part, index: int) -> NamedArrays:
+            return untaught.random_start(generator(spec.seed, f"baseline start for {part}", index))
+
+        self._fresh_starts = Starts(untaught, random_start)
+
+    def validate(self, phi: NamedArrays) -> Runs:
+        tasks, steps = range(self._spec.outer.validation_tasks), self._spec.method.inner_steps
+        return self._runner.run(self._starts.of(phi), phi, "validation", tasks, [steps])[0]
+
+    def result(self, phi: NamedArrays, protocol: Protocol) -> Result:
+        sizes, metric = self._spec.evaluation, self._family.metric
+        shares_start = bool(set(sizes.baselines) - set(FROM_A_FRESH_NETWORK))
+        starts = self._starts.of(phi, keep=shares_start)
+        learned = self._test(starts, phi, self._spec.method.inner_steps)
+        return Result(
+            metric=metric.name,
+            higher_is_better=metric.higher_is_better,
+            tasks=sizes.tasks,
+            learned=describe(learned, metric),
+            baselines=[self._baseline(name, learned, starts, phi) for name in sizes.baselines],
+            protocol=protocol,
+        )
+
+    def _test(self, starts: Starts, phi: NamedArrays, steps: int) -> Runs:
+        return self._runner.run(starts, phi, "test", range(self._spec.evaluation.tasks), [steps])[0]
+
+    def _baseline(self, name: str, learned: Runs, starts: Starts, phi: NamedArrays) -> Baseline:
+        sizes, metric = self._spec.evaluation, self._family.metric
+        if name == "no_inner_steps":
+            return compare(learned, name, {"steps": 0}, self._test(starts, phi, 0), metric)
+        log.info("Tuning %s on %d validation tasks", name, sizes.tuning_tasks)
+        is_fresh = name in FROM_A_FRESH_NETWORK
+        rule = name.removesuffix("_finetune")
+        # Tuning has room of its own for what it keeps, as the test tasks may have filled theirs.
+        tuned = self._tuner.tune(
+            rule, self._fresh_starts if is_fresh else self._starts.of(phi, keep=True)
+        )
+        log.info("Testing %s with %s", name, tuned.settings)
+        runs = tuned.run(self._fresh_starts if is_fresh else starts, "test", range(sizes.tasks))
+        return compare(learned, name, tuned.settings, runs, metric)

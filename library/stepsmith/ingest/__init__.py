@@ -1,0 +1,1 @@
+"""From a user's folder, archive or arrays to a dataset file."""

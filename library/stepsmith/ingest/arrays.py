@@ -1,0 +1,63 @@
+"""An `.npz` of `images` and `labels`. Nothing in it is unpickled."""
+
+import zipfile
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepsmith.data import viewing
+from stepsmith.errors import InputError
+from stepsmith.ingest import limits
+
+_WHITES = (1.0, 16.0, 255.0, 65535.0)
+
+
+class LabelledArrays(NamedTuple):
+    images: NDArray[Any]
+    labels: list[str]
+    white: float
+
+
+def is_npz(archive: zipfile.ZipFile) -> bool:
+    names = archive.namelist()
+    return bool(names) and all(name.endswith(".npy") and "/" not in name for name in names)
+
+
+def read_npz(archive: zipfile.ZipFile) -> LabelledArrays:
+    images, labels = _array(archive, "images"), _array(archive, "labels")
+    if images.ndim not in (3, 4) or not len(images):
+        raise InputError(
+            f"`images` should be [images, height, width], perhaps with channels, not {images.shape}"
+        )
+    if labels.shape not in ((len(images),), (len(images), 1)):
+        raise InputError(
+            f"`labels` should hold one label for each of {len(images)} images, not {labels.shape}"
+        )
+    height, width = viewing.as_picture(images[0]).shape[:2]
+    limits.Tally().add(entries=len(images), pixels=len(images) * height * width)
+    limits.refuse_above(viewing.MAX_IMAGE_PIXELS, height * width, "pixels in one image")
+    # Arrays do not say what white is. It is taken from them all, so that a dark image stays dark.
+    brightest = np.fmax.reduce(images, axis=None)
+    white = next((white for white in _WHITES if brightest <= white), _WHITES[-1])
+    if images.dtype in (np.uint8, np.uint16):
+        white = np.iinfo(images.dtype).max
+    return LabelledArrays(images, [_text(label) for label in labels.ravel().tolist()], white)
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    found = [each.removesuffix(".npy") for each in archive.namelist()]
+    if name not in found:
+        raise InputError(f"an .npz needs the arrays `images` and `labels`; it has {found[:10]}")
+    member = archive.getinfo(f"{name}.npy")
+    limits.refuse_above(limits.MAX_ARRAY_BYTES, member.file_size, "bytes in one array")
+    try:
+        with archive.open(member) as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except ValueError as error:
+        raise InputError(f"`{name}` should be an array of numbers or text: {error}") from None
+
+
+def _text(label: object) -> str:
+    raw = label if isinstance(label, bytes) else str(label).encode(errors="backslashreplace")
+    return raw.decode(errors="backslashreplace")[: limits.MAX_PATH_LENGTH]

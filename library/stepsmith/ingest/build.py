@@ -1,0 +1,107 @@
+"""Read a source, work out its classes and its split, and write the dataset file."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+from stepsmith.data.dataset_file import Index, Picture, Skipped, StoredClass, append_index
+from stepsmith.data.facts import PARTS, DatasetFacts, Part, PartFacts
+from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.errors import InputError
+from stepsmith.ingest import layout
+from stepsmith.ingest.reading import Findings, read_source
+from stepsmith.ingest.splitting import Example, split
+
+LARGEST_DEFAULT_SIDE = 32
+_SMALLEST_DEFAULT_SIDE = 4
+
+
+def build_dataset_file(source: Path | IO[bytes], out: IO[bytes], seed: int = 0) -> Index:
+    findings = read_source(source, out)
+    examples = labelled_examples(findings)
+    examples = list(_without_leaks(split(examples, seed), findings.skipped))
+    parts = {part: _classes(examples, part) for part in PARTS}
+    seen = {each.name for each in (*parts["train"], *parts["validation"])}
+    index = Index(
+        facts=DatasetFacts(
+            classes=len({example.place.name for example in examples}),
+            examples=len(examples),
+            splits={part: _part_facts(parts[part], examples, part) for part in PARTS},
+            unseen_classes=not any(each.name in seen for each in parts["test"]),
+            preprocessing=_preprocessing(examples, findings),
+        ),
+        skipped=sorted(findings.skipped, key=lambda each: each.path),
+        parts=parts,
+    )
+    append_index(out, index)
+    return index
+
+
+def labelled_examples(findings: Findings) -> list[Example]:
+    """In the order of their paths. Those that lie in no class's folder join the skipped."""
+    places, examples = layout.places({path[:-1] for path, _ in findings.pictures}), []
+    for path, picture in sorted(findings.pictures):
+        if place := places.get(path[:-1]):
+            examples.append(Example("/".join(path), picture, place))
+        else:
+            findings.add(path, InputError("is not in the folder of a class"))
+    if (classes := len({place.name for place in places.values()})) < 2:
+        message = f"at least 2 classes are needed, each a folder of images, but there are {classes}"
+        if first := min(findings.skipped, key=lambda each: each.path, default=None):
+            message += f". Of {len(findings.skipped)} skipped files, {first.path!r} {first.reason}"
+        raise InputError(message)
+    return examples
+
+
+def _without_leaks(examples: Sequence[Example], skipped: list[Skipped]) -> Iterator[Example]:
+    """An image in several parts stays only in the most held-out one."""
+    first: dict[str, Example] = {}
+    for part in reversed(PARTS):
+        for example in (each for each in examples if each.place.part == part):
+            twin = first.setdefault(example.picture.digest, example)
+            if twin.place.part == part:
+                yield example
+            else:
+                reason = f"is the same image as {twin.path}, in the {twin.place.part} part"
+                skipped.append(Skipped(path=example.path, reason=reason))
+
+
+def _classes(examples: Sequence[Example], part: Part) -> list[StoredClass]:
+    pictures: dict[layout.Place, dict[str, Picture]] = defaultdict(dict)
+    for example in examples:
+        if example.place.part == part:
+            pictures[example.place].setdefault(example.picture.digest, example.picture)
+    return [
+        StoredClass(place.name, place.group, sorted(pictures[place].values()))
+        for place in sorted(pictures)
+    ]
+
+
+def _part_facts(
+    classes: Sequence[StoredClass], examples: Sequence[Example], part: Part
+) -> PartFacts:
+    empty = StoredClass(examples[0].place.name, "", [])
+    smallest = min(classes, key=lambda each: len(each.pictures), default=empty)
+    return PartFacts(
+        classes=len(classes),
+        examples=sum(example.place.part == part for example in examples),
+        smallest_class=smallest.name,
+        smallest_class_examples=len(smallest.pictures),
+    )
+
+
+def _preprocessing(examples: Sequence[Example], findings: Findings) -> Preprocessing:
+    """From the training images alone, so that no test image can change φ."""
+    pictures = [each.picture for each in examples if each.place.part == "train"]
+    pictures = pictures or [each.picture for each in examples]
+    side = statistics.median_low(max(picture.shape[:2]) for picture in pictures)
+    side = min(max(side, _SMALLEST_DEFAULT_SIDE), LARGEST_DEFAULT_SIDE)
+    return Preprocessing(
+        height=side,
+        width=side,
+        channels=3 if any(picture.shape[2] == 3 for picture in pictures) else 1,
+        invert=2 * sum(picture.digest in findings.on_paper for picture in pictures) > len(pictures),
+        array_max=findings.array_max,
+    )

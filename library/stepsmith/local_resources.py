@@ -1,0 +1,58 @@
+"""On the user's own machine, a spec may name folders, archives and weights files by path."""
+
+import logging
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+from stepsmith import paths
+from stepsmith.data.dataset import Dataset
+from stepsmith.data.dataset_file import Index, read_dataset
+from stepsmith.data.facts import DatasetFacts
+from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.errors import InputError
+from stepsmith.ingest.build import build_dataset_file
+from stepsmith.resources import Resources
+from stepsmith.weights import Weights
+
+log = logging.getLogger(__name__)
+
+_SKIPPED_SHOWN = 10
+
+
+class LocalResources(Resources, ExitStack):
+    """Each path is read once, into a temporary file that lasts as long as the `with` block."""
+
+    def __init__(self, known_weights: dict[str, Weights] | None = None) -> None:
+        ExitStack.__init__(self)
+        self._weights = known_weights or {}
+        self._files: dict[str, tuple[IO[bytes], Index]] = {}
+
+    def weights(self, name: str) -> Weights:
+        if name not in self._weights:
+            if not os.path.isfile(path := os.path.expanduser(name)):
+                raise InputError(f"there is no weights file {name[:200]!r}")
+            self._weights[name] = Weights.read(path)
+        return self._weights[name]
+
+    def _own_facts(self, name: str) -> DatasetFacts:
+        return self._ingested(name)[1].facts
+
+    def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
+        return read_dataset(self._ingested(name)[0], preprocessing)
+
+    def _ingested(self, name: str) -> tuple[IO[bytes], Index]:
+        if name not in self._files:
+            if not os.path.exists(path := os.path.expanduser(name)):
+                raise self._no_dataset(name, ", and no such folder or archive")
+            source = Path(path) if os.path.isdir(path) else self.enter_context(open(path, "rb"))  # noqa: SIM115
+            # In the home, since the system's temporary folder is often memory.
+            file = self.enter_context(tempfile.TemporaryFile(dir=paths.home()))  # noqa: SIM115
+            self._files[name] = file, (index := build_dataset_file(source, file))
+            for skipped in index.skipped[:_SKIPPED_SHOWN]:
+                log.warning("Skipped %r: it %s", skipped.path, skipped.reason)
+            if len(index.skipped) > _SKIPPED_SHOWN:
+                log.warning("Skipped %d files in all", len(index.skipped))
+        return self._files[name]

@@ -1,0 +1,75 @@
+"""The `model` section, and the sizes that follow from it."""
+
+import math
+from itertools import pairwise
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Discriminator, Field, Tag
+
+from stepsmith.arrays import Shape
+from stepsmith.spec.base import Integer, Section
+
+Norm = Literal["layer", "batch", "conditional_layer", "none"]
+Head = Literal["class_means", "zero", "random"]
+Adapt = Literal["head", "last_block", "all"]
+Filters = Annotated[Integer, Field(ge=1, le=256)]
+
+
+class Block(NamedTuple):
+    kernel: Shape
+    places: int
+    """Where the kernel is applied."""
+    outputs: int
+    """Numbers that an image has become, after pooling."""
+
+
+class _Network(Section):
+    norm: Norm = "layer"
+    head: Head = "class_means"
+    """How the output layer starts. In a few-shot φ, a `random` head is then meta-learned."""
+
+
+class Conv4Spec(_Network):
+    """Four blocks, each a 3×3 convolution with normalisation, 2×2 pooling and ReLU."""
+
+    kind: Literal["conv4"]
+    filters: Annotated[
+        Annotated[Filters, Tag("<all>")]
+        | Annotated[list[Filters], Field(min_length=4, max_length=4), Tag("<each>")],
+        Discriminator(lambda given: "<each>" if isinstance(given, list) else "<all>"),
+    ] = Field([16, 32, 64, 64])
+    """One number for all blocks, or one for each."""
+    pooling: Literal["ceil", "floor"] = "ceil"
+    """`floor` drops the last row and column of an odd side, as the published network does."""
+
+    def blocks(self, image_shape: Shape) -> list[Block]:
+        height, width, channels = image_shape
+        halved = math.ceil if self.pooling == "ceil" else math.floor
+        blocks = []
+        for filters in self.filters if isinstance(self.filters, list) else [self.filters] * 4:
+            places = height * width
+            if min(height, width) >= 2:
+                height, width = halved(height / 2), halved(width / 2)
+            blocks.append(Block((3, 3, channels, filters), places, height * width * filters))
+            channels = filters
+        return blocks
+
+
+class MlpSpec(_Network):
+    """Dense layers, each with normalisation and ReLU."""
+
+    kind: Literal["mlp"]
+    hidden_sizes: list[Annotated[Integer, Field(ge=1, le=2048)]] = Field(
+        [64, 64], min_length=1, max_length=8
+    )
+
+    def blocks(self, image_shape: Shape) -> list[Block]:
+        sizes = [math.prod(image_shape), *self.hidden_sizes]
+        return [Block(kernel, 1, kernel[1]) for kernel in pairwise(sizes)]
+
+
+def frozen_blocks(adapt: Adapt, blocks: int) -> int:
+    return {"head": blocks, "last_block": blocks - 1, "all": 0}[adapt]
+
+
+ModelSpec = Annotated[Conv4Spec | MlpSpec, Field(discriminator="kind")]

@@ -1,0 +1,60 @@
+"""Look up what a spec names, so that its defaults and its checks can use it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from stepsmith.data.facts import DatasetFacts
+from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.errors import InputError, Problem, SpecError, WeightsError
+from stepsmith.resources import Resources
+from stepsmith.spec.tasks import DatasetChoice, FewShotTaskSpec
+
+if TYPE_CHECKING:
+    from stepsmith.weights import Weights
+
+T = TypeVar("T")
+
+
+class Source(NamedTuple):
+    field: str
+    """Where the spec chose it, such as `task.extra_datasets.0`."""
+    choice: DatasetChoice
+    facts: DatasetFacts
+
+    @property
+    def training_classes(self) -> int:
+        forms = (4 if self.choice.rotations else 1) * (2 if self.choice.mirrors else 1)
+        return self.facts.splits["train"].classes * forms
+
+
+def sources_of(task: FewShotTaskSpec, resources: Resources) -> list[Source]:
+    """The dataset that validates and tests comes first."""
+    fields = ["task", *(f"task.extra_datasets.{n}" for n in range(len(task.extra_datasets)))]
+    sources = []
+    for field, choice in zip(fields, task.choices, strict=True):
+        splits = _looked_up(f"{field}.dataset", resources.splits, choice.dataset)
+        if choice.split not in splits:
+            known = " or ".join(splits)
+            raise SpecError(Problem(f"{field}.split", f"should be {known} for this dataset"))
+        sources.append(Source(field, choice, splits[choice.split]))
+    return sources
+
+
+def earlier_weights(init_from: str | None, resources: Resources) -> "Weights | None":
+    return _looked_up("init_from", resources.weights, init_from) if init_from else None
+
+
+def preprocessing_for(
+    task: FewShotTaskSpec, facts: DatasetFacts, earlier: "Weights | None"
+) -> Preprocessing:
+    """An earlier φ keeps seeing images as it learned to. What white is, only the data can say."""
+    inherited = earlier.metadata.preprocessing if earlier else None
+    own = (inherited or facts.preprocessing).resized(task.image_size)
+    return own.model_copy(update={"array_max": facts.preprocessing.array_max})
+
+
+def _looked_up(field: str, look_up: Callable[[str], T], name: str) -> T:
+    try:
+        return look_up(name)
+    except (InputError, WeightsError) as error:
+        raise SpecError(Problem(field, str(error))) from None

@@ -1,0 +1,85 @@
+"""Uploaded datasets. A row is written only once its file is whole in storage."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from stepsmith.data.catalog import BUILT_IN
+from stepsmith.data.facts import DatasetFacts
+from stepsmith_shared.database import now
+from stepsmith_shared.errors import ConflictError, NotFoundError
+from stepsmith_shared.ids import could_be_id
+from stepsmith_shared.jobs import ENDED
+from stepsmith_shared.tables import datasets, jobs
+
+
+@dataclass(frozen=True)
+class Upload:
+    number: int
+    id: str
+    name: str
+    created_at: float
+    facts: DatasetFacts
+
+
+_COLUMNS = [datasets.c[name] for name in ("number", "id", "name", "created_at", "facts")]
+
+
+def add_dataset(
+    connection: sa.Connection, dataset_id: str, name: str, facts: DatasetFacts, details: Any
+) -> Upload:
+    insert = datasets.insert().values(
+        id=dataset_id, name=name, created_at=now(), facts=facts.model_dump(), details=details
+    )
+    return _upload(connection.execute(insert.returning(*_COLUMNS)).one())
+
+
+def get_dataset(connection: sa.Connection, dataset_id: str, *, lock: bool = False) -> Upload:
+    query = sa.select(*_COLUMNS).where(datasets.c.id == dataset_id)
+    if could_be_id(dataset_id) and (
+        row := connection.execute(query.with_for_update() if lock else query).first()
+    ):
+        return _upload(row)
+    raise NotFoundError(f"there is no dataset {dataset_id[:64]!r}")
+
+
+def get_details(connection: sa.Connection, dataset_id: str) -> Any:
+    return connection.scalar(sa.select(datasets.c.details).where(datasets.c.id == dataset_id))
+
+
+def list_datasets(connection: sa.Connection, limit: int, before: int | None) -> list[Upload]:
+    """The newest first."""
+    query = sa.select(*_COLUMNS).order_by(datasets.c.number.desc()).limit(limit)
+    if before is not None:
+        query = query.where(datasets.c.number < before)
+    return [_upload(row) for row in connection.execute(query)]
+
+
+def hold_datasets(connection: sa.Connection, spec: dict[str, Any]) -> None:
+    """Before a job is queued: until the commit, nobody can delete what it needs."""
+    for dataset_id in sorted(_uploads_in(spec)):  # one order, or two submissions could deadlock
+        try:
+            get_dataset(connection, dataset_id, lock=True)
+        except NotFoundError:
+            raise ConflictError(f"the job's dataset {dataset_id} has been deleted") from None
+
+
+def delete_dataset(connection: sa.Connection, dataset_id: str) -> None:
+    if dataset_id in BUILT_IN:
+        raise ConflictError(f"{dataset_id} is built in, and cannot be deleted")
+    get_dataset(connection, dataset_id, lock=True)
+    unfinished = sa.select(jobs.c.id, jobs.c.status, jobs.c.spec).where(jobs.c.status.not_in(ENDED))
+    for job_id, status, spec in connection.execute(unfinished).all():
+        if dataset_id in _uploads_in(spec):
+            raise ConflictError(f"job {job_id} is {status} and uses dataset {dataset_id}")
+    connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
+
+
+def _uploads_in(spec: dict[str, Any]) -> set[str]:
+    choices = [spec["task"], *spec["task"].get("extra_datasets", [])]
+    return {choice["dataset"] for choice in choices if "dataset" in choice} - set(BUILT_IN)
+
+
+def _upload(row: sa.Row[Any]) -> Upload:
+    return Upload(row.number, row.id, row.name, row.created_at, DatasetFacts(**row.facts))

@@ -1,0 +1,63 @@
+"""What a job's spec can name: uploads and earlier jobs. Never a path or a URL."""
+
+from dataclasses import dataclass, field
+
+from stepsmith.data.dataset import Dataset
+from stepsmith.data.dataset_file import read_dataset
+from stepsmith.data.facts import DatasetFacts
+from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.errors import InputError
+from stepsmith.resources import Resources
+from stepsmith.weights import Weights
+from stepsmith_shared.database import Database
+from stepsmith_shared.datasets import get_dataset
+from stepsmith_shared.errors import ConflictError, MissingFileError, NotFoundError
+from stepsmith_shared.jobs import Job, get_job
+from stepsmith_shared.storage import Storage, dataset_path
+
+
+@dataclass
+class ServiceResources(Resources):
+    database: Database
+    storage: Storage
+    max_job_gib: float | None = None
+    known_weights: dict[str, Weights] = field(default_factory=dict)
+    """By job. Each is read once, as a running job's weights change."""
+
+    @property
+    def memory_bytes(self) -> int:
+        return int(self.max_job_gib * 2**30) if self.max_job_gib else super().memory_bytes
+
+    def weights(self, name: str) -> Weights:
+        if name not in self.known_weights:
+            try:
+                with self.database.read() as connection:
+                    job = get_job(connection, name)
+                content = read_weights(self.database, self.storage, job)
+            except (NotFoundError, ConflictError) as error:
+                raise InputError(str(error)) from None
+            self.known_weights[name] = Weights.from_bytes(content)
+        return self.known_weights[name]
+
+    def _own_facts(self, name: str) -> DatasetFacts:
+        try:
+            with self.database.read() as connection:
+                return get_dataset(connection, name).facts
+        except NotFoundError:
+            raise self._no_dataset(name, ", and the ids of uploads") from None
+
+    def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
+        with self.storage.open(dataset_path(name)) as file:
+            return read_dataset(file, preprocessing)
+
+
+def read_weights(database: Database, storage: Storage, job: Job) -> bytes:
+    while (path := job.weights_path) is not None:
+        try:
+            return storage.read(path)
+        except MissingFileError:  # a running job may have just replaced the file
+            with database.read() as connection:
+                job = get_job(connection, job.id)
+            if job.weights_path == path:
+                raise
+    raise ConflictError(f"job {job.id} has saved no weights: its status is {job.status}")
