@@ -8,6 +8,7 @@ and every validation. Each `--again` evaluates φ once more, with those argument
 
 import argparse
 import json
+import logging
 import time
 
 import stepsmith
@@ -15,7 +16,7 @@ from stepsmith.runtime import own_process
 
 
 def report(result) -> None:
-    seen = "new classes" if result.protocol.unseen_classes else "classes seen in training"
+    seen = "new classes" if result.protocol.unseen_classes else "classes that were not held out"
     learned = result.learned
     print(f"  {result.metric} on {result.tasks} tasks, {seen}")
     print(f"  {'φ':20} {learned.mean:.4f} ± {learned.ci95:.4f}")
@@ -36,6 +37,8 @@ def main() -> None:
     parser.add_argument("--again", type=json.loads, action="append", default=[])
     parser.add_argument("--out", help="where to save φ")
     args = parser.parse_args()
+    logging.basicConfig(format="%(relativeCreated)8d ms  %(message)s")
+    logging.getLogger("stepsmith").setLevel(logging.INFO)
     own_process()
     times = [time.monotonic()]
     trained = stepsmith.train(
@@ -43,8 +46,6 @@ def main() -> None:
     )
     training, evaluation = times[-1] - times[0], time.monotonic() - times[-1]
     print(f"{args.spec}: trained for {training:.0f} s, evaluated for {evaluation:.0f} s")
-    validation = trained.metrics.get("validation_accuracy") or trained.metrics["validation_loss"]
-    print("  validation:", *(f"{value:.4f}" for value in validation["values"]))
     report(trained.result)
     for arguments in args.again:
         print(f"again, with {json.dumps(arguments)}")

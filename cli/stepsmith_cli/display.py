@@ -15,6 +15,7 @@ from stepsmith.result import Baseline, Interval, Result
 console = Console(markup=False, highlight=False, emoji=False)
 _stderr = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
+_FEW_TEST_IMAGES = 1000
 _SKIPPED_SHOWN = 20
 _VERDICTS = {"better": "φ is better", "worse": "φ is worse", "unclear": "unclear"}
 
@@ -85,7 +86,9 @@ def print_result(result: Result) -> None:
     classes = ""
     if result.metric == "accuracy":
         classes = (
-            " of new classes" if result.protocol.unseen_classes else " of classes seen in training"
+            " of new classes"
+            if result.protocol.unseen_classes
+            else " of classes that were not held out"
         )
     console.print(
         f"\n{metric.capitalize()} on {result.tasks} test tasks{classes} ({direction} is better):"
@@ -99,6 +102,11 @@ def print_result(result: Result) -> None:
     console.print(table)
     if result.metric != "final_training_loss" and result.baselines:
         console.print("adam and adafactor start from a random network, the others from φ's start.")
+    if (images := result.protocol.test_examples) and images < _FEW_TEST_IMAGES:
+        console.print(
+            f"All tasks come from only {images} test images. On other images, the figures may "
+            "differ by far more than ± says."
+        )
     for name, contender in [
         ("φ", result.learned),
         *((each.name, each) for each in result.baselines),

@@ -14,7 +14,7 @@ from PIL import Image
 
 from stepsmith import paths
 from stepsmith.arrays import Array, NamedArrays
-from stepsmith.data.preprocessing import ImageSource
+from stepsmith.data.preprocessing import ImageSource, network_inputs
 from stepsmith.data.viewing import Pixels
 from stepsmith.errors import DivergedError, InputError
 from stepsmith.networks import network_for
@@ -39,8 +39,10 @@ class Classifier:
     ) -> None:
         assert weights.metadata.preprocessing is not None
         spec, self._preprocessing = weights.metadata.spec, weights.metadata.preprocessing
-        inputs = self._preprocessing.inputs(self.preprocess(images))
-        self.classes, indices = _index_labels(labels, len(inputs))
+        pixels = self.preprocess(images)
+        self.classes, indices = _index_labels(labels, len(pixels))
+        self._inverted = self._preprocessing.inverts(pixels)
+        inputs = network_inputs(pixels, self._inverted)
         head = weights.phi.get("start/head/bias")
         if head is not None and len(head) != len(self.classes):
             raise InputError(
@@ -59,7 +61,7 @@ class Classifier:
 
     def predict_proba(self, images: Iterable[ImageSource]) -> NDArray[np.float32]:
         """[images, classes]. Each row is the same whatever other images come with it."""
-        inputs = self._preprocessing.inputs(self.preprocess(images))
+        inputs = network_inputs(self.preprocess(images), self._inverted)
         starts = range(0, len(inputs), _PREDICTION_BATCH)
         batches = [
             self._predict_batch(inputs[start : start + _PREDICTION_BATCH]) for start in starts
@@ -80,7 +82,9 @@ class Classifier:
         """The classifier in Keras's own layers. Its outputs are in the order of `classes`."""
         from stepsmith.keras_export import as_keras_model
 
-        return as_keras_model(self._network, self._tensors, self._context, self._preprocessing)
+        return as_keras_model(
+            self._network, self._tensors, self._context, self._preprocessing.shape, self._inverted
+        )
 
     def export(self, path: str | PathLike[str]) -> None:
         """Save a `.keras` model that loads without stepsmith."""

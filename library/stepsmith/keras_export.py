@@ -6,8 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from stepsmith.arrays import Array, NamedArrays
-from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.arrays import Array, NamedArrays, Shape
 from stepsmith.networks.base import NORM_EPSILON, Network
 from stepsmith.networks.conv4 import Conv4
 
@@ -15,12 +14,12 @@ _Layers = Iterator[tuple[Any, list[Array]]]
 
 
 def as_keras_model(
-    network: Network, tensors: NamedArrays, context: NamedArrays, preprocessing: Preprocessing
+    network: Network, tensors: NamedArrays, context: NamedArrays, image_shape: Shape, inverted: bool
 ) -> Any:
     """It takes pixels from 0 to 255 as a viewer shows them, and gives probabilities."""
-    sign = -1 if preprocessing.invert else 1
-    rescaling = keras.layers.Rescaling(sign / 255, offset=float(preprocessing.invert))
-    model = keras.Sequential([keras.Input(preprocessing.shape), rescaling])
+    sign = -1 if inverted else 1
+    rescaling = keras.layers.Rescaling(sign / 255, offset=float(inverted))
+    model = keras.Sequential([keras.Input(image_shape), rescaling])
     if not isinstance(network, Conv4):
         model.add(keras.layers.Flatten())
     for layer, weights in _layers(network, tensors, context):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepsmith import paths
+from stepsmith.data.dataset import split_digest
 from stepsmith.data.preprocessing import ImageSource
 from stepsmith.errors import InputError
 from stepsmith.result import Result
@@ -80,7 +81,9 @@ class Learned:
         with LocalResources({_THIS: self._weights}) as resources:
             return train_with(parse_spec(spec, resources), resources).result
 
-    def test_episodes(self, dataset: str | PathLike[str] | None = None) -> Iterator["Episode"]:
+    def test_episodes(
+        self, dataset: str | PathLike[str] | None = None, count: int | None = None
+    ) -> Iterator["Episode"]:
         """The episodes behind a few-shot result, for checking it. For an upload, give its path."""
         self._require_kind("few_shot", "test_episodes")
         from stepsmith.local_resources import LocalResources
@@ -91,8 +94,13 @@ class Learned:
         assert preprocessing is not None
         with LocalResources() as resources:
             data = resources.dataset(os.fspath(dataset or task.dataset), task.split, preprocessing)
+        # With extra datasets, the digest covers those too.
+        if not task.extra_datasets and split_digest([data]) != self.metadata.dataset_digest:
+            raise InputError("this φ was tested on other images, or on another split of them")
         family = FewShotFamily(self.spec, task.model_copy(update={"extra_datasets": []}), [data])
-        return (family.episode("test", index) for index in range(self.spec.evaluation.tasks))
+        return (
+            family.episode("test", index) for index in range(count or self.spec.evaluation.tasks)
+        )
 
     def _require_kind(self, kind: str, use: str) -> None:
         if (found := self.spec.task.kind) != kind:

@@ -5,18 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-import joblib
-
 from stepsmith.runtime import tf
+from stepsmith.spec.memory import TASKS_AT_ONCE
 
 T = TypeVar("T")
-
-MAX_THREADS = 8
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(joblib.cpu_count(), MAX_THREADS), "task")
+    return ThreadPoolExecutor(TASKS_AT_ONCE, "task")
 
 
 def on_all_cores(work: Callable[[int], T], indices: Sequence[int], device: str) -> list[T]:

@@ -41,6 +41,8 @@ class Protocol(Document):
     transductive: bool
     """Whether a query can influence another query's prediction."""
     unseen_classes: bool
+    test_examples: int | None
+    """The images that few-shot test episodes are drawn from. Intervals hold for these images."""
     split_digest: str
     tuning_tasks: int
     weights_step: int

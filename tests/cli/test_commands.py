@@ -2,6 +2,7 @@ import json
 import socket
 import subprocess
 
+import numpy as np
 import pytest
 
 import stepsmith
@@ -32,29 +33,31 @@ def test_train_saves_phi_and_prints_the_comparison(run, tmp_path):
     result = Result.model_validate_json((tmp_path / "result.json").read_text())
     assert stepsmith.load(tmp_path / "phi").metadata.step == result.protocol.weights_step
     assert f"{result.baselines[0].mean:.4f}" in done.stdout
-    assert "classes seen in training" in done.stdout
+    assert "classes that were not held out" in done.stdout
+
+
+def on_white(label, number):
+    return np.pad(picture(label, number), 1, constant_values=255)
 
 
 def test_train_on_a_folder_then_predict_and_export(run, tmp_path):
     on_paper = {
-        f"pets/{label}/{number}.png": encoded(255 - picture(label, number))
+        f"pets/{label}/{number}.png": encoded(on_white(label, number))
         for label in ("cat", "犬", "fish\x1b")
         for number in range(10)
     }
-    written(
-        tmp_path, on_paper | {"new/dog.png": encoded(255 - picture("犬", 99)), "new/a.txt": b""}
-    )
+    written(tmp_path, on_paper | {"new/dog.png": encoded(on_white("犬", 99)), "new/a.txt": b""})
     spec = {"outer": {"steps": 5}, "evaluation": {"tasks": 2, "baselines": ["no_inner_steps"]}}
     (tmp_path / "spec.json").write_text(json.dumps(spec))
     done = run("train", "spec.json", "--dataset", "pets", "--out", "phi")
-    assert "classes seen in training" in done.stdout, done.stderr
+    assert "classes that were not held out" in done.stdout, done.stderr
     assert stepsmith.load(tmp_path / "phi").metadata.preprocessing.invert
 
     done = run("predict", "phi", "--support", "pets", "new", "--export", "pets.keras")
     assert (done.returncode, "new/a.txt is not a PNG" in done.stderr) == (1, True)
     path, *ranked = done.stdout.rstrip("\n").split("\t")
     assert (path, ranked[0], set(ranked[::2])) == ("new/dog.png", "犬", {"犬", "cat", r"fish\x1b"})
-    pixels = (255 - picture("犬", 99))[None, ..., None]
+    pixels = (on_white("犬", 99))[None, ..., None]
     exported = keras.models.load_model(tmp_path / "pets.keras")(pixels)
     assert float(ranked[1]) == pytest.approx(float(exported[0, 2]), abs=1e-3)
 

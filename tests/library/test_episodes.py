@@ -68,10 +68,19 @@ def test_training_takes_turns_over_datasets_and_avoids_the_held_out_images_of_th
     assert not held_out & drawn(family, "train", 300)
 
 
-def test_a_small_class_is_refused_by_name_with_the_count_needed(tmp_path):
-    written(tmp_path, class_files("ab", 30) | class_files(["rare"], 4))
+@pytest.mark.parametrize("images", [1, 2, 5])
+def test_a_small_class_is_refused_by_name_with_the_count_needed(tmp_path, images):
+    written(tmp_path, class_files("ab", 30) | class_files(["rare"], images))
     with pytest.raises(SpecError, match=r"'rare' has 1 in the test part.*needs 6 different images"):
         spec_and_family(dataset=str(tmp_path))
+
+
+def test_ink_on_paper_and_light_on_dark_both_reach_the_network_with_a_dark_background(
+    real_omniglot,
+):
+    _, family = spec_and_family(dataset="digits", extra_datasets=["omniglot"], image_size=28)
+    for index in range(2):
+        assert np.median(family.sample("train", index).queries.images[:, :, 0]) < 0.1
 
 
 def test_a_pool_fills_an_episode_from_small_groups():

@@ -111,8 +111,13 @@ def test_evaluating_again_gives_the_same_result_and_takes_other_ways_and_shots(f
     assert other.learned.mean > 0.3  # chance is a tenth
 
 
-def test_classes_that_an_earlier_phi_trained_on_are_not_called_unseen(folder, tmp_path):
-    files = class_files(names(15), 6, "test/") | class_files(names(10, "new"), 6, "train/")
+@pytest.mark.parametrize(("first", "prefix"), [(6, "class"), (0, "renamed")])
+def test_classes_that_an_earlier_phi_trained_on_are_not_called_unseen(
+    folder, tmp_path, first, prefix
+):
+    seen = class_files(names(15), 6, "test/", first)
+    files = {name.replace("class", prefix): data for name, data in seen.items()}
+    files |= class_files(names(10, "new"), 6, "train/")
     sizes = {"tasks": 2, "baselines": []}
     result = earlier(folder).evaluate(written(tmp_path, files), evaluation=sizes)
     assert not result.protocol.unseen_classes
@@ -136,8 +141,8 @@ def test_init_from_with_another_method_keeps_the_start_and_cannot_lose_it(folder
     spec = {
         "init_from": str(folder / "phi"),
         "task": earlier(folder).spec.task.model_dump(),
-        "method": {"kind": "maml", "adapt": "all", "learning_rate": 1e-6},
-        "outer": {"steps": 2, "optimizer": "adam", "learning_rate": 5, "validation_tasks": 10},
+        "method": {"kind": "maml", "adapt": "all"},
+        "outer": {"steps": 2, "optimizer": "adam", "learning_rate": 100, "validation_tasks": 10},
         "evaluation": {"tasks": 2, "baselines": []},
     }
     after = stepsmith.train(spec)

@@ -78,6 +78,9 @@ FORMS = {
     "npz of floats": lambda _: npz(
         images=ARRAYS[..., None] / 255, labels=[[x] for x in LABELS] * 10
     ),
+    "npz that overshoots": lambda _: npz(
+        images=np.where(ARRAYS, ARRAYS / 255, -0.02), labels=LABELS * 10
+    ),
     "npz from PyTorch": lambda _: npz(
         images=np.stack([ARRAYS] * 3, 1).astype(int), labels=[x.encode() for x in LABELS] * 10
     ),
@@ -127,10 +130,12 @@ def test_many_classes_are_split_by_class_as_the_seed_says():
         ("train/", "val/", "test/"),
         ("set/Train/", "set/VALID/", "set/Test/"),
         ("seg_train/seg_train/", "validation/", "seg_test/seg_test/"),
+        ("train/images/", "val_set/val/", "Test/test/"),
+        ("project/data/train/", "project/data/val/", "project/data/test/"),
     ],
 )
 def test_given_splits_are_kept(folders):
-    files = {}
+    files = {"project/docs/figure.png": encoded(picture("figure", 0))}
     for under, labels in zip(folders, ["abc", "de", "fg"], strict=True):
         files |= class_files(labels, 2, under)
     index, dataset = ingest(zipped(files))
@@ -151,6 +156,37 @@ def test_two_folders_that_share_classes_get_validation_from_the_training_images(
     facts = ingest(zipped(files))[0].facts
     assert [facts.splits[part].examples for part in PARTS] == [16, 4, 6]
     assert (facts.classes, facts.unseen_classes) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("train_images/train/", "test_images/test/"),
+        ("train/images/", "test/"),
+        ("x/train/", "x/test/"),
+    ],
+)
+@pytest.mark.parametrize("test_labels", ["ab", "AB"])
+def test_shared_classes_are_never_called_unseen_however_they_are_wrapped(train, test, test_labels):
+    files = class_files("ab", 6, train) | class_files(test_labels, 2, test, first=6)
+    facts = ingest(zipped(files | {"docs/figure.png": encoded(picture("figure", 0))}))[0].facts
+    assert (facts.splits["test"].examples, facts.unseen_classes) == (4, False)
+
+
+@pytest.mark.parametrize("folder", ["test", "test/unknown", "test/test"])
+def test_a_test_folder_without_labels_is_skipped(folder):
+    index, _ = ingest(zipped(class_files("ab", 10, "train/") | class_files([folder], 3)))
+    assert [index.facts.splits[part].examples for part in PARTS] == [12, 4, 4]
+    assert len(index.skipped) == 3
+
+
+def test_a_dataset_that_has_grown_tests_on_nearly_no_image_that_trained_before():
+    before, after = (ingest(zipped(class_files("ab", count)))[1] for count in (50, 55))
+    trained, tested = (
+        {image.tobytes() for each in classes for image in each.images}
+        for classes in (before.parts["train"], after.parts["test"])
+    )
+    assert not trained & tested
 
 
 def test_classes_called_train_and_test_tube_are_classes():

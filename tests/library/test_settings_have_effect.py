@@ -61,6 +61,7 @@ CHANGES = [
     ("maml", "method", {"learning_rate": 0.5, "second_order": False}),
     ("meta_sgd", "method", {"learning_rate": 0.5, "second_order": False}),
     ("outer muon", "outer", {"learning_rate": 0.1, "settings": {"beta_1": 0.5}}),
+    ("outer muon", "outer", {"settings": {"weight_decay": 1}}),
     ("sinusoid", "task", {"shots": 3, "queries": 3}),
     (
         "coordinate_lstm",

@@ -37,7 +37,7 @@ BUILT_IN: dict[str, dict[str, DatasetFacts]] = {
             _DIGITS,
             10,
             (10, 1085, "8", 105),
-            (10, 357, "2", 35),
+            (10, 357, "0", 35),
             (10, 355, "8", 34),
             unseen_classes=False,
         )

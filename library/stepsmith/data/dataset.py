@@ -80,6 +80,17 @@ def split_digest(datasets: Sequence[Dataset]) -> str:
     return digest.hexdigest()
 
 
-def class_marks(classes: Iterable[ImageClass]) -> set[str]:
-    """Short hashes of the classes' names: they show an overlap, and keep names out of a file."""
-    return {hashlib.sha256(each.name.casefold().encode()).hexdigest()[:10] for each in classes}
+def class_marks(classes: Iterable[ImageClass], images: int | None = 1) -> set[str]:
+    """Short hashes of each class's name and of its first images, or with None of all.
+
+    They show that a class has been seen before, even under another name, and give away neither.
+    """
+    contents = (
+        content
+        for each in classes
+        for content in (
+            each.name.casefold().encode(),
+            *map(np.ndarray.tobytes, each.images[:images]),
+        )
+    )
+    return {hashlib.sha256(content).hexdigest()[:12] for content in contents}

@@ -22,16 +22,13 @@ class Preprocessing(BaseModel):
     width: int
     channels: Literal[1, 3]
     invert: bool = False
-    """For dark ink on white paper: the background then matches the convolutions' zero padding."""
+    """Whether images on white are inverted, to match the convolutions' zero padding."""
     array_max: float = 255.0
     """White, in the dataset's own arrays."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
-
-    def resized(self, side: int) -> "Preprocessing":
-        return self.model_copy(update={"height": side, "width": side})
 
     def pixels(self, source: ImageSource) -> Pixels:
         """The image as a viewer shows it, at the network's size: [height, width, channels]."""
@@ -57,5 +54,10 @@ class Preprocessing(BaseModel):
         resized = image.resize((self.width, self.height), Image.Resampling.LANCZOS)
         return np.asarray(resized).reshape(self.shape)
 
-    def inputs(self, pixels: Pixels) -> NDArray[np.float32]:
-        return (255 - pixels if self.invert else pixels).astype(np.float32) / np.float32(255)
+    def inverts(self, support: Pixels) -> bool:
+        """Each support set decides for its queries, so one φ serves light and dark backgrounds."""
+        return self.invert and viewing.is_on_paper(support)
+
+
+def network_inputs(pixels: Pixels, inverted: bool) -> NDArray[np.float32]:
+    return (255 - pixels if inverted else pixels).astype(np.float32) / np.float32(255)

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from os import PathLike
 from typing import IO, Any, TypeAlias
@@ -23,6 +23,8 @@ THUMBNAIL_SIDE = 128
 
 # Pillow reads many more, some of them by running other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
+_OVERSHOOT = 0.125  # resizing in floats leaves values a little past black and white
+_PAPER = 200
 _TOO_LARGE = f"has more than {MAX_IMAGE_PIXELS:,} pixels"
 
 # Pillow warns only of images that are past our own limit, and are refused with a better message.
@@ -33,7 +35,11 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 def opened(file: ImageFile) -> Iterator[Image.Image]:
     """Whatever is wrong with the image, on opening or in the block, becomes an `InputError`."""
     try:
-        with Image.open(file, formats=_FORMATS) as image:
+        # Given a path, Pillow maps the file into memory, and then garbles a rotated TIFF.
+        with (
+            open(file, "rb") if isinstance(file, str | PathLike) else nullcontext(file) as stream,
+            Image.open(stream, formats=_FORMATS) as image,
+        ):
             if image.width * image.height > MAX_IMAGE_PIXELS:
                 raise InputError(_TOO_LARGE)
             yield image
@@ -73,7 +79,7 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
         return from_array(np.asarray(image), 65535)
     if image.mode in ("I", "F"):
         array = np.asarray(image)
-        return from_array(array, 1 if array.max() <= 1 else 255 if array.max() <= 255 else 65535)
+        return from_array(array, likely_white(array.max()))
     return image
 
 
@@ -103,13 +109,23 @@ def as_picture(array: NDArray[Any]) -> NDArray[Any]:
 def white_of(array: NDArray[Any], array_max: float) -> float:
     if array.dtype in (np.uint8, np.uint16):
         return float(np.iinfo(array.dtype).max)
-    return 1.0 if array.max() <= 1 else array_max
+    return 1.0 if array.max() <= 1 + _OVERSHOOT else array_max
+
+
+def likely_white(brightest: float) -> float:
+    return next((white for white in (1.0, 255.0) if brightest <= white * (1 + _OVERSHOOT)), 65535.0)
+
+
+def is_on_paper(images: Pixels) -> bool:
+    """Whether most of the edge of these images, [images, height, width, channels], is white."""
+    edge = np.concatenate([images[:, [0, -1]].ravel(), images[:, :, [0, -1]].ravel()])
+    return bool(2 * np.count_nonzero(edge >= _PAPER) > len(edge))
 
 
 def from_array(array: NDArray[Any], white: float) -> Image.Image:
-    if not (array.min() >= 0 and array.max() <= white):
+    if not (array.min() >= -_OVERSHOOT * array.max() and array.max() <= white * (1 + _OVERSHOOT)):
         raise InputError(
             f"an image's values run from 0 to 1 or to {white:g}, "
             f"not from {array.min():g} to {array.max():g}"
         )
-    return Image.fromarray(np.round(array * np.float32(255 / white)).astype(np.uint8))
+    return Image.fromarray(np.round(array * np.float32(255 / white)).clip(0, 255).astype(np.uint8))

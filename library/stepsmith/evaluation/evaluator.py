@@ -71,4 +71,5 @@ class Evaluator:
         )
         log.info("Testing %s with %s", name, tuned.settings)
         runs = tuned.run(self._fresh_starts if is_fresh else starts, "test", range(sizes.tasks))
-        return compare(learned, name, tuned.settings, runs, metric)
+        layers = {} if is_fresh else {"adapt": self._spec.method.adapt}
+        return compare(learned, name, tuned.settings | layers, runs, metric)

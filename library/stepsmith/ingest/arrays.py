@@ -10,8 +10,6 @@ from stepsmith.data import viewing
 from stepsmith.errors import InputError
 from stepsmith.ingest import limits
 
-_WHITES = (1.0, 16.0, 255.0, 65535.0)
-
 
 class LabelledArrays(NamedTuple):
     images: NDArray[Any]
@@ -38,8 +36,9 @@ def read_npz(archive: zipfile.ZipFile) -> LabelledArrays:
     limits.Tally().add(entries=len(images), pixels=len(images) * height * width)
     limits.refuse_above(viewing.MAX_IMAGE_PIXELS, height * width, "pixels in one image")
     # Arrays do not say what white is. It is taken from them all, so that a dark image stays dark.
-    brightest = np.fmax.reduce(images, axis=None)
-    white = next((white for white in _WHITES if brightest <= white), _WHITES[-1])
+    brightest = float(np.fmax.reduce(images, axis=None))
+    is_like_digits = 1 < brightest <= 16 and brightest.is_integer()
+    white = 16.0 if is_like_digits else viewing.likely_white(brightest)
     if images.dtype in (np.uint8, np.uint16):
         white = np.iinfo(images.dtype).max
     return LabelledArrays(images, [_text(label) for label in labels.ravel().tolist()], white)

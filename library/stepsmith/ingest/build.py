@@ -23,13 +23,13 @@ def build_dataset_file(source: Path | IO[bytes], out: IO[bytes], seed: int = 0) 
     examples = labelled_examples(findings)
     examples = list(_without_leaks(split(examples, seed), findings.skipped))
     parts = {part: _classes(examples, part) for part in PARTS}
-    seen = {each.name for each in (*parts["train"], *parts["validation"])}
+    seen = {each.name.casefold() for each in (*parts["train"], *parts["validation"])}
     index = Index(
         facts=DatasetFacts(
             classes=len({example.place.name for example in examples}),
             examples=len(examples),
             splits={part: _part_facts(parts[part], examples, part) for part in PARTS},
-            unseen_classes=not any(each.name in seen for each in parts["test"]),
+            unseen_classes=not any(each.name.casefold() in seen for each in parts["test"]),
             preprocessing=_preprocessing(examples, findings),
         ),
         skipped=sorted(findings.skipped, key=lambda each: each.path),

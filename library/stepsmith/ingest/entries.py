@@ -39,10 +39,11 @@ def folder_entries(folder: Path) -> Iterator[Entry]:
     def walk(here: Path, above: frozenset[Path]) -> Iterator[Entry]:
         for path in here.iterdir():
             name = os.fsencode(path.relative_to(folder).as_posix())
-            if not path.is_dir():
-                size = path.stat().st_size if path.is_file() else None
+            can_enter = os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK)
+            if not can_enter or path.name.startswith(".") or _is_litter(path.name):
+                size = path.stat().st_size if os.path.isfile(path) else None
                 yield from _entry(tally, name, size, partial(io.FileIO, path), path)
-            elif path.resolve() not in above and not _is_litter(path.name):
+            elif path.resolve() not in above:
                 yield from walk(path, above | {path.resolve()})
 
     tally = limits.Tally()
@@ -66,7 +67,9 @@ def zip_entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
             raise InputError("the zip has a password; make one without")
         if member.compress_type == 9:
             raise InputError("the zip uses Deflate64, which cannot be read; use tar, or 7-Zip")
-        name = member.filename.replace("\\", "/")  # as PowerShell writes them
+        name = member.filename
+        if "/" not in name.rstrip("/"):
+            name = name.replace("\\", "/")  # as PowerShell writes them
         if not name.endswith("/"):
             size = None if stat.S_ISLNK(member.external_attr >> 16) else member.file_size
             yield from _entry(tally, name.encode(), size, partial(archive.open, member))
@@ -82,11 +85,18 @@ def tar_entries(file: IO[bytes]) -> Iterator[Entry]:
                 continue
             name = member.name.encode(errors="surrogateescape")
             size = member.size if member.isfile() else None
-            yield from _entry(tally, name, size, partial(archive.extractfile, member))  # type: ignore[arg-type]
+            yield from _entry(tally, name, size, partial(_in_memory, archive, member))
         # `tarfile` takes a cut or a bad header for the end, and leaves the checksum unread.
         rest = archive.fileobj.read(2**20)
         if not rest or any(rest):
             raise EOFError("it does not end as a tar does")
+
+
+def _in_memory(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
+    """Decoders seek, and each step back in a compressed tar would unpack it from the start."""
+    file = archive.extractfile(member)
+    assert file is not None
+    return io.BytesIO(file.read())
 
 
 def _entry(
@@ -107,7 +117,7 @@ def _entry(
             len(name) > limits.MAX_PATH_LENGTH
         ),
         "is hidden": any(part.startswith(".") for part in path),
-        "is a link or a device, not a file": size is None,
+        "is a link, a device or a locked folder": size is None,
         f"is larger than {limits.MAX_FILE_BYTES:,} bytes": (size or 0) > limits.MAX_FILE_BYTES,
     }
     if not any(map(_is_litter, path)):

@@ -18,6 +18,11 @@ def pack_folder(folder: Path, out: IO[bytes]) -> list[Skipped]:
             if entry.flaw:
                 skipped.append(Skipped(path=path, reason=entry.flaw))
                 continue
-            with entry.open() as file, archive.open(path, "w") as member:
+            try:
+                file = entry.open()
+            except OSError as error:
+                skipped.append(Skipped(path=path, reason=f"cannot be read: {error.strerror}"))
+                continue
+            with file, archive.open(path, "w") as member:
                 shutil.copyfileobj(file, member)
     return skipped

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import IO
 
 import joblib
-import numpy as np
 
 from stepsmith.data import viewing
 from stepsmith.data.dataset_file import Picture, Skipped, append_picture
@@ -26,8 +25,6 @@ _BATCH_BYTES = 16 * 2**20
 _BATCH_IMAGES = 256
 _UNREADABLE = (*entries.ARCHIVE_ERRORS, OSError)
 _MAX_THREADS = 4
-_PAPER = 200
-"""An edge at least this bright is paper."""
 _BYTES_WORTH_A_THREAD = 8192  # smaller files spend their time in Python, where threads only queue
 
 
@@ -45,8 +42,7 @@ class Findings:
             self.skipped.append(Skipped(path="/".join(path), reason=str(thumbnail)))
             return
         self.pictures.append((path, picture := append_picture(self.out, thumbnail)))
-        edge = np.concatenate([thumbnail[[0, -1]].ravel(), thumbnail[:, [0, -1]].ravel()])
-        if 2 * np.count_nonzero(edge >= _PAPER) > len(edge):
+        if viewing.is_on_paper(thumbnail[None]):
             self.on_paper.add(picture.digest)
 
 

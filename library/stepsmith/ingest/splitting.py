@@ -1,13 +1,13 @@
 """Give every image a part: by class where there are enough classes, and else by example."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from stepsmith.data.dataset_file import Picture
 from stepsmith.data.facts import Part
 from stepsmith.ingest.layout import Place
-from stepsmith.randomness import generator
 
 FEWEST_CLASSES = 5
 """Classes are held out only if each part can have this many."""
@@ -37,7 +37,8 @@ def split(examples: Sequence[Example], seed: int) -> list[Example]:
     parts: tuple[Part, ...] = ("test", "validation")
     missing = [part for part in parts if all(each.place.part != part for each in held_out)]
     # Validation should be like the test: on new classes only if that is.
-    shares_classes = {each.place.name for each in held_out} & {each.place.name for each in pool}
+    held_out_names = {each.place.name.casefold() for each in held_out}
+    shares_classes = any(each.place.name.casefold() in held_out_names for each in pool)
     by_class = None if shares_classes else _by_class(pool, missing, seed)
     return [*held_out, *(by_class or _by_example(pool, missing, seed))]
 
@@ -46,8 +47,7 @@ def _by_class(pool: Sequence[Example], parts: Sequence[Part], seed: int) -> list
     classes_of: dict[str, set[str]] = defaultdict(set)
     for example in pool:
         classes_of[example.place.group].add(example.place.name)
-    groups, left = sorted(classes_of), sum(map(len, classes_of.values()))
-    generator(seed, "split by class").shuffle(groups)
+    groups, left = _shuffled(classes_of, seed), sum(map(len, classes_of.values()))
     wanted = max(FEWEST_CLASSES, round(_HELD_OUT_SHARE * left))
     part_of: dict[str, Part] = {}
     for part in parts:
@@ -68,12 +68,17 @@ def _by_example(pool: Sequence[Example], parts: Sequence[Part], seed: int) -> li
         digests_of[example.place.name].add(example.picture.digest)
     part_of: dict[tuple[str, str], Part] = {}
     for name, distinct in digests_of.items():
-        digests = sorted(distinct)
-        generator(seed, "split by example").shuffle(digests)
+        digests = _shuffled(distinct, seed)
         count = max(_FEWEST_EXAMPLES, round(_HELD_OUT_SHARE * len(digests)))
-        count = min(count, len(digests) // (len(parts) + 1))
-        for part in parts:
-            part_of |= {(name, digests.pop()): part for _ in range(count)}
+        # A class that is too small still reaches the test part, where a job is refused by its name.
+        count = min(count, max(1, len(digests) // (len(parts) + 1)))
+        for index, part in enumerate(parts):
+            part_of |= {(name, each): part for each in digests[index * count :][:count]}
     return [
         each.moved_to(part_of.get((each.place.name, each.picture.digest), "train")) for each in pool
     ]
+
+
+def _shuffled(names: Iterable[str], seed: int) -> list[str]:
+    """Each has a rank of its own, so a dataset that has grown keeps nearly the same split."""
+    return sorted(names, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())

@@ -45,8 +45,9 @@ def _moments_from_patches(images: Array, kernel: Array) -> tuple[Array, Array]:
     do not depend on θ: the graph computes them once for all inner steps.
     """
     k = tf.reshape(kernel, [-1, kernel.shape[-1]])
-    patches = tf.image.extract_patches(images, [1, 3, 3, 1], [1] * 4, [1] * 4, "SAME")
-    patches = tf.reshape(patches, [-1, k.shape[0]])
+    # Convolving with the identity is several times faster than `extract_patches`.
+    identity = tf.reshape(tf.eye(k.shape[0], dtype=k.dtype), [*kernel.shape[:-1], -1])
+    patches = tf.reshape(tf.nn.conv2d(images, identity, 1, "SAME"), [-1, k.shape[0]])
     mu = tf.reduce_mean(patches, 0, keepdims=True)
     centred = patches - mu
     sigma = tf.matmul(centred, centred, transpose_a=True) / tf.cast(tf.shape(patches)[0], k.dtype)

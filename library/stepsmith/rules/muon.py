@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
 from stepsmith.rules.adam import Adam
 from stepsmith.rules.base import safe_sqrt
+from stepsmith.spec.classic import MuonSettings
 
 _THINNEST = 16
 _STEP_RMS = 0.2  # about Adam's, so that one rate serves both
@@ -13,6 +14,8 @@ _STEP_RMS = 0.2  # about Adam's, so that one rate serves both
 
 @dataclass
 class Muon(Adam):
+    settings: MuonSettings
+
     def slot_shapes(self, shape: Shape) -> dict[str, Shape]:
         return {"m": shape} if _is_matrix(shape) else super().slot_shapes(shape)
 
@@ -24,7 +27,8 @@ class Muon(Adam):
             return super().direction(xp, slots, theta, g, t)
         m = beta * slots["m"] + g
         u = orthogonalised(xp, xp.reshape(g + beta * m, (-1, shape[-1])))  # Nesterov's momentum
-        return xp.reshape(u, shape) * (_STEP_RMS * math.sqrt(max(u.shape))), {"m": m}
+        u = xp.reshape(u, shape) * (_STEP_RMS * math.sqrt(max(u.shape)))
+        return u + self.settings.weight_decay * theta, {"m": m}
 
 
 def orthogonalised(xp: Namespace, x: Array) -> Array:

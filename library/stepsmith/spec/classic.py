@@ -30,6 +30,9 @@ class AdafactorSettings(Section):
 class MuonSettings(AdamSettings):
     """Adam's settings are for the tensors that are not orthogonalised; `beta_1` serves both."""
 
+    weight_decay: Number = Field(0.15, ge=0)
+    """Of the orthogonalised tensors, whose steps would else shrink as they grow."""
+
 
 SETTINGS: dict[str, type[Section]] = {
     "sgd": SgdSettings,

@@ -8,7 +8,7 @@ from stepsmith.errors import Problem
 from stepsmith.resources import Resources
 from stepsmith.spec.episodes import episode_problems
 from stepsmith.spec.job import JobSpec
-from stepsmith.spec.memory import few_shot_bytes
+from stepsmith.spec.memory import needed_bytes
 from stepsmith.spec.methods import has_same_phi
 from stepsmith.spec.named import earlier_weights, preprocessing_for, sources_of
 from stepsmith.spec.outer import FROM_A_FRESH_NETWORK
@@ -43,7 +43,7 @@ def inconsistencies(spec: JobSpec, resources: Resources) -> Iterator[Problem]:
     if spec.model.norm == "conditional_layer":
         yield Problem("model.norm", "conditional_layer needs the support set of a few_shot task")
     if isinstance(task, SinusoidTaskSpec):
-        yield from _sinusoid_problems(spec, task)
+        yield from _sinusoid_problems(spec, task, resources)
     else:
         yield from _optimizer_problems(spec, task)
 
@@ -75,8 +75,12 @@ def _few_shot_problems(
     if problems := list(episode_problems(spec, task, sources)):
         yield from problems
         return
-    shape = preprocessing_for(task, sources[0].facts, earlier).shape
-    needed = few_shot_bytes(spec, task, shape, sum(each.facts.examples for each in sources))
+    shape = preprocessing_for(task, sources, earlier).shape
+    images = sum(each.facts.examples for each in sources)
+    yield from _memory_problems(needed_bytes(spec, task, shape, images), resources)
+
+
+def _memory_problems(needed: int, resources: Resources) -> Iterator[Problem]:
     if needed > resources.memory_bytes:
         yield Problem(
             "spec",
@@ -86,9 +90,13 @@ def _few_shot_problems(
         )
 
 
-def _sinusoid_problems(spec: JobSpec, task: SinusoidTaskSpec) -> Iterator[Problem]:
+def _sinusoid_problems(
+    spec: JobSpec, task: SinusoidTaskSpec, resources: Resources
+) -> Iterator[Problem]:
     if spec.model.kind != "mlp":
         yield Problem("model.kind", "should be mlp, as a sinusoid has no images")
+    else:
+        yield from _memory_problems(needed_bytes(spec, task, (1,), 0), resources)
     if (spec.method.batch_size or 0) > task.shots:
         yield Problem("method.batch_size", f"is more than the {task.shots} support examples")
 

@@ -65,7 +65,7 @@ def _example_problems(
         if available < needed:
             advice = "" if source.facts.unseen_classes or needed > 2 else f"; {_TOO_FEW}"
             yield Problem(
-                f"task.{field}" if available > task.shots else "task.shots",
+                f"task.{field}" if available > task.shots <= queries else "task.shots",
                 f"{task.shots} shots and {queries} queries need {needed} examples of each class, "
                 f"but the class {facts.smallest_class!r} has {available} "
                 f"in the {part} part of {source.choice.dataset}{advice}",

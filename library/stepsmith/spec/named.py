@@ -45,12 +45,19 @@ def earlier_weights(init_from: str | None, resources: Resources) -> "Weights | N
 
 
 def preprocessing_for(
-    task: FewShotTaskSpec, facts: DatasetFacts, earlier: "Weights | None"
+    task: FewShotTaskSpec, sources: list[Source], earlier: "Weights | None"
 ) -> Preprocessing:
     """An earlier φ keeps seeing images as it learned to. What white is, only the data can say."""
     inherited = earlier.metadata.preprocessing if earlier else None
-    own = (inherited or facts.preprocessing).resized(task.image_size)
-    return own.model_copy(update={"array_max": facts.preprocessing.array_max})
+    own = sources[0].facts.preprocessing
+    invert = inherited.invert if inherited else any(x.facts.preprocessing.invert for x in sources)
+    return Preprocessing(
+        height=task.image_size,
+        width=task.image_size,
+        channels=(inherited or own).channels,
+        invert=invert,
+        array_max=own.array_max,
+    )
 
 
 def _looked_up(field: str, look_up: Callable[[str], T], name: str) -> T:

@@ -20,11 +20,7 @@ def family_for(spec: JobSpec, resources: Resources | None = None) -> TaskFamily:
 
 
 def _few_shot_family(spec: JobSpec, task: FewShotTaskSpec, resources: Resources) -> FewShotFamily:
-    judged, *extras = sources_of(task, resources)
-    own = preprocessing_for(task, judged.facts, earlier_weights(spec.init_from, resources))
-    datasets = [resources.dataset(task.dataset, task.split, own)]
-    for _, choice, facts in extras:
-        # Each is inverted or not by its own measure, so that all have a dark background.
-        preprocessing = own.model_copy(update={"invert": facts.preprocessing.invert})
-        datasets.append(resources.dataset(choice.dataset, choice.split, preprocessing))
+    earlier = earlier_weights(spec.init_from, resources)
+    preprocessing = preprocessing_for(task, sources_of(task, resources), earlier)
+    datasets = [resources.dataset(each.dataset, each.split, preprocessing) for each in task.choices]
     return FewShotFamily(spec, task, datasets)

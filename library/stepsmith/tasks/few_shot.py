@@ -8,6 +8,7 @@ import numpy as np
 from stepsmith.arrays import NamedArrays, Shape
 from stepsmith.data.dataset import Dataset
 from stepsmith.data.facts import Part
+from stepsmith.data.preprocessing import network_inputs
 from stepsmith.errors import InputError
 from stepsmith.networks import network_for
 from stepsmith.networks.base import Network
@@ -83,11 +84,11 @@ class FewShotFamily:
 
     def sample(self, part: Part, index: int) -> AdaptationTask:
         is_training, episode = part == "train", self.episode(part, index)
-        dataset = self.datasets[index % len(self.datasets) if is_training else 0]
+        inverted = self.datasets[0].preprocessing.inverts(episode.support.images)
         rng = generator(self._spec.seed, "augmentation", index)
 
         def inputs(examples: Examples) -> Examples:
-            images = dataset.preprocessing.inputs(examples.images)
+            images = network_inputs(examples.images, inverted)
             return examples._replace(
                 images=augmented(images, self._task, rng) if is_training else images
             )

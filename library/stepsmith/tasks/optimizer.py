@@ -8,6 +8,7 @@ import numpy as np
 from stepsmith.arrays import Array, NamedArrays
 from stepsmith.data.dataset import Dataset
 from stepsmith.data.facts import PARTS, Part
+from stepsmith.data.preprocessing import network_inputs
 from stepsmith.networks import network_for
 from stepsmith.networks.base import Network
 from stepsmith.randomness import generator
@@ -113,5 +114,5 @@ class OptimizerFamily:
 def _all_examples(dataset: Dataset, part: Part) -> Examples:
     classes = [each.images for each in dataset.parts[part]]
     labels = np.arange(len(classes), dtype=np.int32).repeat([len(images) for images in classes])
-    images = dataset.preprocessing.inputs(np.concatenate(classes))
+    images = network_inputs(np.concatenate(classes), dataset.preprocessing.invert)
     return Examples(tf.constant(images), tf.constant(labels))

@@ -16,6 +16,7 @@ from stepsmith.runtime import device_name, tf
 from stepsmith.spec import JobSpec
 from stepsmith.spec.named import earlier_weights
 from stepsmith.tasks import family_for
+from stepsmith.tasks.few_shot import FewShotFamily
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.state import Best, TrainingState
 from stepsmith.training.trainer import Trainer
@@ -71,6 +72,7 @@ class Run:
         protocol = Protocol(
             transductive=False,
             unseen_classes=self._tests_unseen_classes(),
+            test_examples=self._test_examples(),
             split_digest=self._digest,
             tuning_tasks=sizes.tuning_tasks,
             weights_step=weights.metadata.step,
@@ -134,13 +136,17 @@ class Run:
             state = state._replace(best=Best(state.step, state.phi, merit))
         return state, points
 
+    def _test_examples(self) -> int | None:
+        if not isinstance(self.family, FewShotFamily):
+            return None
+        return sum(len(each.images) for each in self.family.datasets[0].parts["test"])
+
     def _tests_unseen_classes(self) -> bool:
         if not self.family.datasets:
             return True  # every task is drawn anew
         judged = self.family.datasets[0]
-        return judged.unseen_classes and not self._trained_classes & class_marks(
-            judged.parts["test"]
-        )
+        marks = class_marks(judged.parts["test"], images=None)
+        return judged.unseen_classes and self._trained_classes.isdisjoint(marks)
 
     def _checkpoint(self, state: TrainingState) -> None:
         self._observer.on_checkpoint(state, self.weights(state))

@@ -1,5 +1,6 @@
 """One outer step: sample tasks, estimate φ's gradient, and apply the outer optimizer."""
 
+import logging
 import zlib
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from stepsmith.training.backprop import Backprop, Estimate
 from stepsmith.training.state import TrainingState
 from stepsmith.unroll import Unroll
 from stepsmith.weights import Weights
+
+log = logging.getLogger(__name__)
 
 
 class Step(NamedTuple):
@@ -53,6 +56,8 @@ class Trainer:
         phi |= self._rule.initial_phi(rng, self._family.shapes)
         if earlier := self._earlier:
             keeps_rule = has_same_phi(self._spec.method, earlier.metadata.spec.method)
+            if not keeps_rule:
+                log.warning("The method differs from that of init_from: only its start is kept")
             phi |= {k: v for k, v in earlier.phi.items() if keeps_rule or k.startswith(START)}
         phi = {name: tf.constant(phi[name], tf.float32) for name in sorted(phi)}
         return TrainingState(0, phi, self._outer_rule.initial_state(xp, list(phi.values())))
