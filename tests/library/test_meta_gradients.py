@@ -32,7 +32,7 @@ CASES = {
     ),
     "maml": few_shot(model=MLP | MEANS, method={"kind": "maml", "adapt": "all"}),
     "first-order maml": few_shot(model=MLP, method={"kind": "maml", "second_order": False}),
-    "meta_sgd": few_shot(model=MLP, method={"kind": "meta_sgd"}),
+    "meta_sgd": few_shot(model=MLP, method={"kind": "meta_sgd", "learning_rate": 0.5}),
     "sinusoid": {"task": {"kind": "sinusoid"}, "method": {"inner_steps": 2}},
     "inner sgd": few_shot(model=MLP | {"norm": "none"}, method={"kind": "sgd"}),
     "inner adam": few_shot(model=MLP, method={"kind": "adam"} | SECOND),
@@ -123,6 +123,6 @@ def test_every_tensor_of_phi_matches_finite_differences(case):
 def test_an_input_column_of_zeros_gives_finite_meta_gradients(kind):
     spec = parse_spec(few_shot(model=MLP, method={"kind": kind} | SECOND))
     family = family_for(spec)
-    assert not family.sample("train", 1).support.images[:, 0, 0].any()
+    assert not np.any(family.sample("train", 1).support.images[:, 0, 0])
     trainer = Trainer(spec, family)
     assert 0 < trainer.step(trainer.initial_state()).points["gradient_norm"] < np.inf

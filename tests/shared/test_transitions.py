@@ -35,9 +35,7 @@ def test_racing_workers_claim_each_job_once(backend):
 
 def test_racing_submissions_with_one_key_make_one_job(backend):
     with ThreadPoolExecutor(6) as pool:
-        made = pool.map(
-            lambda _: change(backend, transitions.submit, {"seed": 1}, "key").id, range(12)
-        )
+        made = pool.map(lambda _: submit(backend, "key").id, range(12))
         assert len(set(made)) == 1
 
 

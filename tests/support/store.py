@@ -21,8 +21,8 @@ def current(backend, job):
     return read(backend, get_job, job.id)
 
 
-def submit(backend):
-    return change(backend, transitions.submit, parse_spec(few_shot()).model_dump(mode="json"))
+def submit(backend, key=None):
+    return change(backend, transitions.submit, parse_spec(few_shot()).model_dump(mode="json"), key)
 
 
 def begin_attempt(backend, from_step=0, lease_seconds=300):
