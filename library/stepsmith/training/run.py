@@ -49,7 +49,8 @@ class Run:
         outer, began = self._spec.outer, time.monotonic()
         with tf.device(self._device):
             state = previous = state or self._trainer.initial_state()
-            log.info("Training from step %d to %d on %s", state.step, outer.steps, self._device)
+            if outer.steps:
+                log.info("Training from step %d to %d on %s", state.step, outer.steps, self._device)
             try:
                 if self._spec.init_from and state.best is None:
                     # The φ that it began with competes too, so that fine-tuning cannot lose it.
@@ -63,7 +64,8 @@ class Run:
             except (Stopped, KeyboardInterrupt):
                 self._checkpoint(state)
                 raise
-        log.info("Trained for %.0f s", time.monotonic() - began)
+        if outer.steps:
+            log.info("Trained for %.0f s", time.monotonic() - began)
         return state
 
     def evaluate(self, state: TrainingState) -> Result:
