@@ -1,8 +1,8 @@
 """Built-in and uploaded datasets."""
 
-import tempfile
 from typing import IO, Annotated
 
+import anyio
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
@@ -46,28 +46,29 @@ async def upload_dataset(
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(415, "send the archive itself as the body, not a form")
     refuse_above(MAX_UPLOAD_BYTES, int(request.headers.get("content-length", 0)), "bytes")
-    # These files have no names, so not even a killed server leaves them behind.
-    with (
-        explained("receive", "the upload"),
-        tempfile.TemporaryFile(dir=paths.home()) as archive,
-        tempfile.TemporaryFile(dir=paths.home()) as dataset_file,
-    ):
-        await _receive(request, archive)
-        async with request.app.state.ingestion_slots:
-            facts, details = await ingest(archive, dataset_file, seed)
-        upload = await run_in_threadpool(_store, backend, dataset_file, name, facts, details)
+    # These files have no names, so not even a killed server leaves them behind. They close off
+    # the event loop, as freeing a gigabyte takes half a second.
+    with explained("receive", "the upload"):
+        async with (
+            anyio.TemporaryFile("w+b", dir=str(paths.home())) as archive,
+            anyio.TemporaryFile("w+b", dir=str(paths.home())) as built,
+        ):
+            await _receive(request, archive)
+            async with request.app.state.ingestion_slots:
+                facts, details = await ingest(archive.wrapped, built.wrapped, seed)
+            upload = await run_in_threadpool(_store, backend, built.wrapped, name, facts, details)
     response.headers["Location"] = f"/datasets/{upload.id}"
     return DatasetDocument(**dict(DatasetSummary.of(upload)), **dict(details))
 
 
-async def _receive(request: Request, archive: IO[bytes]) -> None:
+async def _receive(request: Request, archive: anyio.AsyncFile[bytes]) -> None:
     try:
         async for chunk in request.stream():
-            refuse_above(MAX_UPLOAD_BYTES, archive.tell() + len(chunk), "bytes")
-            await run_in_threadpool(archive.write, chunk)
+            refuse_above(MAX_UPLOAD_BYTES, archive.wrapped.tell() + len(chunk), "bytes")
+            await archive.write(chunk)
     except ClientDisconnect:
         raise HTTPException(400, "the upload was cut off") from None
-    archive.seek(0)
+    await archive.seek(0)
 
 
 def _store(
