@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import stepsmith
+from stepsmith.evaluation import baselines
 from stepsmith.evaluation.baselines import search_rate
 from stepsmith.evaluation.statistics import interval, verdict
 from stepsmith.result import Interval, Result
@@ -76,6 +77,16 @@ def test_fine_tuning_starts_where_phi_does_and_a_plain_baseline_does_not():
     )
     assert fine_tuned == pytest.approx(phi)
     assert fresh == pytest.approx(math.log(3))
+
+
+def test_luck_on_few_tuning_tasks_does_not_make_fine_tuning_worse_than_doing_nothing(monkeypatch):
+    # As if the search had been misled: it offers only rates that wreck the start.
+    monkeypatch.setattr(baselines, "search_rate", lambda merit_at, _: [*map(merit_at, (1.5, 2))])
+    evaluation = {"baselines": ["adam_finetune", "no_inner_steps"], "tasks": 20}
+    spec = few_shot(model={"head": "class_means"}, evaluation=evaluation)
+    fine_tuned, untouched = stepsmith.train(spec).result.baselines
+    assert fine_tuned.settings["learning_rate"] == 1e-7
+    assert fine_tuned.mean == pytest.approx(untouched.mean)
 
 
 def test_phi_and_the_baselines_are_scored_on_the_same_tasks():

@@ -64,52 +64,61 @@ class Tuner:
     family: TaskFamily
     runner_for: Callable[[Unroll], Runner]
 
-    def tune(self, name: str, starts: Starts) -> Candidate:
+    def tune(self, name: str, starts: Starts, *, fine_tuning: bool) -> Candidate:
         """A few-shot baseline chooses how long to run; an optimizer baseline, whether to decay."""
-        steps = self.spec.method.inner_steps
+        steps, sizes = self.spec.method.inner_steps, self.spec.evaluation
         schedules: list[Schedule] = ["constant", "cosine"]
         stops = [steps]
         if self.family.learns_start:
             schedules = ["constant"]
             stops = [max(steps, 1) * factor for factor in (1, 2, 5, BASELINE_STEP_FACTOR)]
-        candidates = [
-            candidate
-            for variant, schedule in product(_VARIANTS[name], schedules)
-            for candidate in self._search(name, variant, starts, schedule, stops)
-        ]
+        candidates = []
+        for variant, schedule in product(_VARIANTS[name], schedules):
+            try_rate = self._trial(name, variant, starts, schedule, stops)
+            candidates += _search(try_rate, variant.first_exponent)
         # The winner of many tries on few tasks can be an unstable rate that was lucky, which
-        # would flatter φ. So the best few meet again, on twice as many new tasks.
+        # would flatter φ. So the best few meet again, on new tasks.
         finalists = sorted(candidates, key=lambda each: each.merit, reverse=True)[:_FINALISTS]
-        seen = self.spec.evaluation.tuning_tasks
-        new_tasks, metric = range(seen, 3 * seen), self.family.metric
+        seen, new = sizes.tuning_tasks, 2 * sizes.tuning_tasks
+        if fine_tuning:
+            # A good start is often best left as it is. The gaps are then small, and telling them
+            # apart takes as many tasks as the test has, which only a head's steps can afford.
+            finalists.append(try_rate(_LOWEST_EXPONENT))
+            if self.spec.method.adapt == "head":
+                new = max(new, sizes.tasks)
+        new_tasks, metric = range(seen, seen + new), self.family.metric
         return max(
             finalists, key=lambda each: each.run(starts, "validation", new_tasks).merit(metric)
         )
 
-    def _search(
+    def _trial(
         self, name: str, variant: Variant, starts: Starts, schedule: Schedule, stops: list[int]
-    ) -> list[Candidate]:
-        """Every rate that the search tried, each with its best number of steps."""
+    ) -> Callable[[float], Candidate]:
+        """From the exponent of a rate to that rate with its best number of steps."""
         rule = LearnedRate(classic_rule(name, 1.0, variant.settings), schedule)
         runner, metric = self.runner_for(Unroll(rule, stops[-1])), self.family.metric
-        tried = []
 
-        def merit_at(exponent: float) -> Merit:
+        def try_rate(exponent: float) -> Candidate:
             rate = math.pow(10, exponent)
             phi, tasks = phi_for_rate_factor(rate), range(self.spec.evaluation.tuning_tasks)
             stages = runner.run(starts, phi, "validation", tasks, stops)
             best = max(stages, key=lambda runs: runs.merit(metric))
             settings = {"learning_rate": rate, "schedule": schedule, "steps": best.steps}
-            tried.append(
-                Candidate(
-                    best.merit(metric),
-                    settings | variant.settings,
-                    lambda starts, part, tasks: runner.run(starts, phi, part, tasks, [best.steps])[
-                        0
-                    ],
-                )
+            return Candidate(
+                best.merit(metric),
+                settings | variant.settings,
+                lambda starts, part, tasks: runner.run(starts, phi, part, tasks, [best.steps])[0],
             )
-            return best.merit(metric)
 
-        search_rate(merit_at, variant.first_exponent)
-        return tried
+        return try_rate
+
+
+def _search(try_rate: Callable[[float], Candidate], first_exponent: float) -> list[Candidate]:
+    tried = []
+
+    def merit_at(exponent: float) -> Merit:
+        tried.append(try_rate(exponent))
+        return tried[-1].merit
+
+    search_rate(merit_at, first_exponent)
+    return tried

@@ -46,30 +46,36 @@ class Evaluator:
         shares_start = bool(set(sizes.baselines) - set(FROM_A_FRESH_NETWORK))
         starts = self._starts.of(phi, keep=shares_start)
         learned = self._test(starts, phi, self._spec.method.inner_steps)
+        # Tuning has room of its own for what it keeps, as the test tasks may have filled theirs.
+        tuning_starts = self._starts.of(phi, keep=True)
         return Result(
             metric=metric.name,
             higher_is_better=metric.higher_is_better,
             tasks=sizes.tasks,
             learned=describe(learned, metric),
-            baselines=[self._baseline(name, learned, starts, phi) for name in sizes.baselines],
+            baselines=[
+                self._baseline(name, learned, starts, tuning_starts, phi)
+                for name in sizes.baselines
+            ],
             protocol=protocol,
         )
 
     def _test(self, starts: Starts, phi: NamedArrays, steps: int) -> Runs:
         return self._runner.run(starts, phi, "test", range(self._spec.evaluation.tasks), [steps])[0]
 
-    def _baseline(self, name: str, learned: Runs, starts: Starts, phi: NamedArrays) -> Baseline:
+    def _baseline(
+        self, name: str, learned: Runs, starts: Starts, tuning_starts: Starts, phi: NamedArrays
+    ) -> Baseline:
         sizes, metric = self._spec.evaluation, self._family.metric
         if name == "no_inner_steps":
             return compare(learned, name, {"steps": 0}, self._test(starts, phi, 0), metric)
         log.info("Tuning %s on %d validation tasks", name, sizes.tuning_tasks)
         is_fresh = name in FROM_A_FRESH_NETWORK
+        if is_fresh:
+            starts = tuning_starts = self._fresh_starts
         rule = name.removesuffix("_finetune")
-        # Tuning has room of its own for what it keeps, as the test tasks may have filled theirs.
-        tuned = self._tuner.tune(
-            rule, self._fresh_starts if is_fresh else self._starts.of(phi, keep=True)
-        )
+        tuned = self._tuner.tune(rule, tuning_starts, fine_tuning=not is_fresh)
         log.info("Testing %s with %s", name, tuned.settings)
-        runs = tuned.run(self._fresh_starts if is_fresh else starts, "test", range(sizes.tasks))
+        runs = tuned.run(starts, "test", range(sizes.tasks))
         layers = {} if is_fresh else {"adapt": self._spec.method.adapt}
         return compare(learned, name, tuned.settings | layers, runs, metric)

@@ -97,7 +97,7 @@ def _few_shot_defaults(
         sizes["image_size"] = preprocessing.height
         spec["task"] = sizes | task.model_dump(exclude_unset=True)
         _fill(spec, "outer", steps=_steps(spec["task"], sources))
-    _size_evaluation(spec, tasks=(15, 50, 600), tuning_tasks=(300, 4, 50))
+    _size_evaluation(spec, tasks=(25, 50, 600), tuning_tasks=(500, 4, 50))
 
 
 def _with_class_forms(task: FewShotTaskSpec, resources: Resources) -> FewShotTaskSpec:
@@ -138,7 +138,7 @@ def _episode_sizes(task: FewShotTaskSpec, sources: list[Source], wide: bool) -> 
 def _steps(task: dict[str, Any], sources: list[Source]) -> int:
     images = sum(each.facts.splits["train"].examples for each in sources)
     episode = task["train_ways"] * (task["shots"] + task["train_queries"])
-    return _clamp(_PASSES * images // episode, 200, 3000)
+    return _clamp(_PASSES * images // episode, 200, 5000)
 
 
 def _size_evaluation(spec: dict[str, Any], **rules: tuple[int, int, int]) -> None:
