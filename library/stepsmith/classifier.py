@@ -135,9 +135,8 @@ class _Compiled:
     ) -> tuple[NamedArrays, NamedArrays]:
         """Every tensor of the network, frozen or adapted, and its context."""
         task = AdaptationTask(self._network, support, batches, queries=support, fixed={})
-        params, arrays = task.start(phi)
-        task, steps = task.prepared(arrays), tf.constant(self._unroll.total_steps)
-        end, _ = self._unroll.advance(phi, task, self._unroll.first_carry(params), steps)
+        task, carry = self._unroll.start(phi, task)
+        end, _ = self._unroll.advance(phi, task, carry, tf.constant(self._unroll.total_steps))
         adapted = dict(zip(self._network.adapted, end.params, strict=True))
         return start_of(phi) | adapted, task.context(end.params)
 

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from stepsmith.arrays import Array, NamedArrays
 from stepsmith.rules.base import Rule, Signal, progress_at
 from stepsmith.runtime import tf, xp
 from stepsmith.tasks.base import Task
+
+T = TypeVar("T", bound=Task)
 
 
 class Carry(NamedTuple):
@@ -28,7 +30,7 @@ class Unroll:
     take_readings: bool = False
     """Whether the curves hold the step size and the readings of the rule and the task."""
 
-    def start(self, phi: NamedArrays, task: Task) -> tuple[Task, Carry]:
+    def start(self, phi: NamedArrays, task: T) -> tuple[T, Carry]:
         params, arrays = task.start(phi)
         return task.prepared(arrays), self.first_carry(params)
 

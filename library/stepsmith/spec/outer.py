@@ -59,7 +59,7 @@ class EvaluationSpec(Section):
     tasks: Integer = Field(600, ge=2, le=100_000)
     """Test tasks, the same for φ and every baseline."""
     tuning_tasks: Integer = Field(20, ge=1, le=10_000)
-    """Validation tasks on which a baseline tries each setting; the best three get twice as many."""
+    """Validation tasks on which a baseline tries each setting; the best few then get more."""
     baselines: list[BaselineName] = Field(list(get_args(BaselineName)))
 
     @field_validator("baselines")

@@ -1,7 +1,7 @@
 """What a task and a family of tasks are, and the parts that both kinds use."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ class Task(Protocol):
     def start(self, phi: NamedArrays) -> tuple[list[Array], Any]:
         """θ₀, and the arrays that `prepared` takes: work that no inner step needs to repeat."""
 
-    def prepared(self, arrays: Any) -> "Task":
+    def prepared(self, arrays: Any) -> Self:
         """The task that the methods below are called on."""
 
     def readings(self, params: Sequence[Array]) -> NamedArrays:
