@@ -1,0 +1,1 @@
+"""Plain Keras models on which optimizers are compared. None of them is used in meta-training."""
