@@ -13,6 +13,11 @@ install: .venv/.installed
 	$(BIN)/python -m pip install --no-deps --progress-bar off --requirement .venv/locked.txt
 	touch $@
 
+# PyTorch is large and only its own tests need it; they skip without it.
+.venv/.torch: .venv/.installed
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	touch $@
+
 demo: install
 	$(BIN)/stepsmith demo
 

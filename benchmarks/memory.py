@@ -9,7 +9,7 @@ import resource
 import sys
 
 import stepsmith
-from stepsmith.data.catalog import BUILT_IN
+from stepsmith.resources import Resources
 from stepsmith.runtime import own_process
 from stepsmith.spec import read_spec
 from stepsmith.spec.memory import needed_bytes
@@ -17,15 +17,14 @@ from stepsmith.spec.memory import needed_bytes
 if __name__ == "__main__":
     spec, steps, peaks = read_spec(sys.argv[1]), int(sys.argv[2]), {}
     spec["outer"] |= {"steps": 10 * steps, "validate_every": steps, "validation_tasks": 4}
-    spec["evaluation"] = {"tasks": 2, "baselines": []}
+    spec["evaluation"] = {"tasks": 2, "long_tasks": 0, "baselines": []}
 
     def record(step: int, _: object) -> None:
         peaks[step] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
     own_process()
     trained = stepsmith.train(spec, on_step=record)
-    task, shape = trained.spec.task, trained.metadata.preprocessing.shape
-    estimate = needed_bytes(trained.spec, task, shape, BUILT_IN[task.dataset][task.split].examples)
+    estimate = needed_bytes(trained.spec, Resources())
     early, late = peaks[steps], peaks[10 * steps]
     print(f"step {steps}: {early:.0f} MB; step {10 * steps}: {late:.0f} MB; {late / early:.3f}×")
     print(f"estimated: {estimate / 1e6:.0f} MB")

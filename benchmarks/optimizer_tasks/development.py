@@ -68,6 +68,14 @@ TASKS = [
         batch_size=32,
         steps=250,
     ),
+    Task(
+        "Fashion wide MLP",
+        lambda: _fashion(20),
+        lambda: parts.mlp((20, 20, 1), [768, 96], 10),
+        CLASSES,
+        batch_size=128,
+        steps=100,
+    ),
     Task("Fashion strided convnet", lambda: _fashion(20), _strided_convnet, CLASSES, 64, 250),
     Task(
         "Flower residual MLP",

@@ -14,8 +14,16 @@ from stepsmith_cli.service import local_worker, prepared_backend
 
 SPEC = {
     "name": "demo",
-    "task": {"kind": "few_shot", "dataset": "digits", "ways": 5, "shots": 1},
-    "model": {"kind": "mlp"},
+    "task": {
+        "kind": "optimizer",
+        "datasets": ["digits"],
+        "networks": ["mlp"],
+        "workloads": 3,
+        "horizon": [50, 150],
+    },
+    "method": {"kind": "tensor_lstm"},
+    "outer": {"steps": 60},
+    "evaluation": {"tasks": 6, "long_tasks": 0, "baselines": ["adam", "untrained"]},
 }
 
 
@@ -33,7 +41,11 @@ def run_demo(out: Path) -> None:
         ):
             console.print(f"POST {url}/jobs {json.dumps(SPEC)}", soft_wrap=True)
             see_through(client, client.submit(SPEC), out)
+    console.print("To be quick, the demo leaves out Adafactor, Muon and the long runs.\n")
+    from stepsmith_cli.keras_demo import train_beside_adam
+
+    train_beside_adam(out)
     console.print(f"φ is in {out}. To use it:\n", soft_wrap=True)
-    console.print(
-        f"    classifier = stepsmith.load({str(out)!r}).adapt(images, labels)", soft_wrap=True
-    )
+    use = f"stepsmith.load({str(out)!r}).keras_optimizer(total_steps=1000)"
+    console.print(f"    model.compile({use}, loss)\n", soft_wrap=True)
+    console.print("stepsmith.pretrained() has met many more models than this φ has.")

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
-from stepsmith.result import Baseline, Interval, Result
+from stepsmith.result import Baseline, Comparison, Interval, Result
 
 console = Console(markup=False, highlight=False, emoji=False)
 _stderr = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
@@ -81,6 +81,33 @@ def print_dataset(dataset: Mapping[str, Any]) -> None:
 
 
 def print_result(result: Result) -> None:
+    if result.details is None:
+        _print_adaptation(result)
+        return
+    loss = result.metric.removeprefix("log10_")
+    _print_optimizers(result, loss, "")
+    if result.long_horizon:
+        _print_optimizers(result.long_horizon, loss, " at ten times the horizon")
+
+
+def _print_optimizers(comparison: Comparison, judged: str, where: str) -> None:
+    console.print(f"\nFinal losses{where}, as geometric means of {comparison.tasks} test runs:")
+    columns = ("training", "held-out", "diverged", "speed to Adam's loss", "verdict")
+    table = Table("", *columns, box=box.SIMPLE_HEAD)
+    named = {"learned φ": comparison.learned} | {each.name: each for each in comparison.baselines}
+    for name, each in named.items():
+        scores = {f"log10_{judged}": each} | each.other_scores
+        losses = (f"{10 ** scores[f'log10_{x}_loss'].mean:#.3g}" for x in ("training", "held_out"))
+        speed = each.speedup
+        race = (
+            f"{speed.steps:.1f}× steps, {speed.seconds:.1f}× time" if speed and speed.steps else ""
+        )
+        verdict = _VERDICTS[each.verdict] if isinstance(each, Baseline) else ""
+        table.add_row(name, *losses, str(each.diverged), race, verdict)
+    console.print(table)
+
+
+def _print_adaptation(result: Result) -> None:
     direction = "higher" if result.higher_is_better else "lower"
     metric = result.metric.replace("_", " ")
     classes = ""
@@ -100,7 +127,7 @@ def print_result(result: Result) -> None:
             baseline.name, _interval(baseline), _tuning(baseline), _VERDICTS[baseline.verdict]
         )
     console.print(table)
-    if result.metric != "final_training_loss" and result.baselines:
+    if result.baselines:
         console.print("adam and adafactor start from a random network, the others from φ's start.")
     if (images := result.protocol.test_examples) and images < _FEW_TEST_IMAGES:
         console.print(
@@ -121,7 +148,6 @@ def _interval(interval: Interval) -> str:
 
 def _tuning(baseline: Baseline) -> str:
     settings = baseline.settings
-    if not settings["steps"]:
+    if "learning_rate" not in settings:
         return ""
-    decay = ", decayed" if settings["schedule"] == "cosine" else ""
-    return f"rate {settings['learning_rate']:.2g}{decay}, {settings['steps']} steps"
+    return f"rate {settings['learning_rate']:.2g}, {settings['steps']} steps"

@@ -8,15 +8,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stepsmith import layers, optimizers
     from stepsmith.client import Client
-    from stepsmith.learned import load
+    from stepsmith.family import Workload
+    from stepsmith.learned import load, pretrained
     from stepsmith.training.local import train
 
-__all__ = ["Client", "layers", "load", "optimizers", "train"]
+__all__ = ["Client", "Workload", "layers", "load", "optimizers", "pretrained", "train"]
 __version__ = version("stepsmith")
 
 # Importing TensorFlow takes seconds, so the public names load on first use.
 _LAZY_MODULES = ("layers", "optimizers")
-_LAZY_NAMES = {"Client": "client", "load": "learned", "train": "training.local"}
+_LAZY_NAMES = {
+    "Client": "client",
+    "Workload": "family",
+    "load": "learned",
+    "pretrained": "learned",
+    "train": "training.local",
+}
 
 
 def __getattr__(name: str) -> Any:

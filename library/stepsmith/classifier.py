@@ -50,7 +50,7 @@ class Classifier:
                 "one trained with another model.head takes any number"
             )
         shape = self._preprocessing.shape
-        self._network = network_for(spec.model, shape, len(self.classes), spec.method.adapt)
+        self._network = network_for(spec.network, shape, len(self.classes), spec.method.adapt)
         self._compiled = _compile(spec.model_dump_json(), self._network)
         support = Examples(inputs, indices)
         self._tensors, self._context = self._compiled.adapt(

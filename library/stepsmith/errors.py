@@ -42,6 +42,12 @@ class DeviceUnavailableError(StepsmithError):
     code = "device_unavailable"
 
 
+class FamilyError(StepsmithError):
+    """A user's task family is not installed, or gave what cannot be trained."""
+
+    code = "invalid_family"
+
+
 class DivergedError(StepsmithError):
     code = "diverged"
     learned: Any = None

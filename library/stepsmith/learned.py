@@ -10,12 +10,17 @@ from stepsmith import paths
 from stepsmith.data.dataset import split_digest
 from stepsmith.data.preprocessing import ImageSource
 from stepsmith.errors import InputError
+from stepsmith.family import Family
+from stepsmith.randomness import generator
+from stepsmith.resources import PRETRAINED_PATH
 from stepsmith.result import Result
+from stepsmith.rules import rule_for
 from stepsmith.spec import parse_spec
 from stepsmith.spec.tasks import FewShotTaskSpec
 from stepsmith.weights import Weights
 
 if TYPE_CHECKING:
+    from stepsmith import torch_optimizer
     from stepsmith.classifier import Classifier
     from stepsmith.optimizers import LearnedOptimizer
     from stepsmith.tasks.episodes import Episode
@@ -49,27 +54,49 @@ class Learned:
         phi = {name: value.tolist() for name, value in self.phi.items()}
         return LearnedOptimizer(self.spec.method.model_dump(), phi, total_steps, **options)
 
+    def torch_optimizer(
+        self, params: Iterable[Any], total_steps: int | None = None, **options: float
+    ) -> "torch_optimizer.LearnedOptimizer":
+        """φ as a `torch.optim.Optimizer`. `options` are `lr`, a multiplier, and `weight_decay`."""
+        self._require_kind("optimizer", "torch_optimizer")
+        from stepsmith.torch_optimizer import LearnedOptimizer
+
+        method = self.spec.method.model_dump()
+        return LearnedOptimizer(params, method, self.phi, total_steps, **options)
+
+    def untrained(self) -> "Learned":
+        """An optimizer φ as it was before meta-training."""
+        self._require_kind("optimizer", "untrained")
+        phi = rule_for(self.spec.method).initial_phi(generator(self.spec.seed, "phi"), ())
+        arrays = {name: phi[name].astype("float32") for name in sorted(phi)}
+        return Learned(Weights(arrays, self.metadata.model_copy(update={"step": 0})))
+
     def evaluate(
         self,
         dataset: str | PathLike[str] | None = None,
         *,
         evaluation: Mapping[str, Any] | None = None,
         inner_steps: int | None = None,
+        family: Family | None = None,
         **task: Any,
     ) -> Result:
         """Compare φ with the baselines again: on another dataset, or with other `task` fields.
 
-        What is not named stays as φ was trained; another dataset brings its own defaults.
+        What is not named stays as φ was trained; another dataset or family brings its own defaults.
         """
         from stepsmith.local_resources import LocalResources
-        from stepsmith.training.local import train_with
+        from stepsmith.training.local import train_with, with_family
 
         # With other shots, the queries are fitted to the data anew.
         unwanted = {"extra_datasets", *(["queries"] if "shots" in task else [])}
         kept = self.spec.task.model_dump(exclude=unwanted)
+        if dataset is not None or family:
+            kept = {name: kept[name] for name in ("kind", "shots", "objective") if name in kept}
         if dataset is not None:
-            kept = {name: kept[name] for name in ("kind", "shots") if name in kept}
-            task["dataset"] = os.fspath(dataset)
+            name = os.fspath(dataset)
+            task |= {"datasets": [name]} if kept["kind"] == "optimizer" else {"dataset": name}
+        if inner_steps is not None:
+            kept.pop("horizon", None)
         spec = {
             "seed": self.spec.seed,
             "init_from": _THIS,
@@ -78,8 +105,8 @@ class Learned:
             "outer": {"steps": 0},
             "evaluation": dict(evaluation or {}),
         }
-        with LocalResources({_THIS: self._weights}) as resources:
-            return train_with(parse_spec(spec, resources), resources).result
+        with LocalResources({_THIS: self._weights}, family) as resources:
+            return train_with(parse_spec(with_family(spec, family), resources), resources).result
 
     def test_episodes(
         self, dataset: str | PathLike[str] | None = None, count: int | None = None
@@ -112,3 +139,8 @@ class Learned:
 def load(path: str | PathLike[str]) -> Learned:
     """Open a weights file. Nothing in it is executed."""
     return Learned(Weights.read(path))
+
+
+def pretrained() -> Learned:
+    """The optimizer that ships with stepsmith."""
+    return load(PRETRAINED_PATH)

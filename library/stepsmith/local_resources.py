@@ -13,6 +13,7 @@ from stepsmith.data.dataset_file import Index, read_dataset
 from stepsmith.data.facts import DatasetFacts
 from stepsmith.data.preprocessing import Preprocessing
 from stepsmith.errors import InputError
+from stepsmith.family import Family
 from stepsmith.ingest.build import build_dataset_file
 from stepsmith.resources import Resources
 from stepsmith.weights import Weights
@@ -25,12 +26,18 @@ _SKIPPED_SHOWN = 10
 class LocalResources(Resources, ExitStack):
     """Each path is read once, into a temporary file that lasts as long as the `with` block."""
 
-    def __init__(self, known_weights: dict[str, Weights] | None = None) -> None:
+    def __init__(
+        self, known_weights: dict[str, Weights] | None = None, family: Family | None = None
+    ) -> None:
         ExitStack.__init__(self)
         self._weights = known_weights or {}
+        self._family = family
         self._files: dict[str, tuple[IO[bytes], Index]] = {}
 
-    def weights(self, name: str) -> Weights:
+    def family(self, name: str) -> Family:
+        return self._family or super().family(name)
+
+    def _own_weights(self, name: str) -> Weights:
         if name not in self._weights:
             if not os.path.isfile(path := os.path.expanduser(name)):
                 raise InputError(f"there is no weights file {name[:200]!r}")

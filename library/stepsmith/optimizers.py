@@ -5,68 +5,20 @@ from typing import Any
 
 import keras
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from stepsmith import rules
 from stepsmith.arrays import Array, NamedArrays
 from stepsmith.errors import InputError
+from stepsmith.keras_rule import RuleOptimizer
 from stepsmith.rules import adafactor
-from stepsmith.rules.base import Rule, Signal, progress_at
+from stepsmith.rules.base import Rule
+from stepsmith.rules.exported import checked_steps, decayed, exported_rule
 from stepsmith.spec.classic import AdafactorSettings
-from stepsmith.spec.methods import MethodSpec
 
 __all__ = ["Adafactor", "Adam", "LearnedOptimizer"]
 
 _serializable = keras.saving.register_keras_serializable(package="stepsmith")
-
-
-class _RuleOptimizer(keras.optimizers.Optimizer):
-    """Keeps a rule's state in Keras variables. Keras's learning rate scales the rule's step."""
-
-    def __init__(
-        self, rule: Rule, config: dict[str, Any], learning_rate: Any, **options: Any
-    ) -> None:
-        if isinstance(learning_rate, int | np.number):
-            learning_rate = float(learning_rate)
-        super().__init__(learning_rate, **options)
-        self._rule = rule
-        self._config = tuple(config.items())  # Keras would wrap and track a dictionary
-
-    def build(self, variables: Sequence[Any]) -> None:
-        if self.built:
-            return
-        super().build(variables)
-        self._slots = [
-            {
-                name: self.add_variable(shape, dtype=variable.dtype, name=f"{name}_of_{index}")
-                for name, shape in self._rule.state_shapes([tuple(variable.shape)]).items()
-            }
-            for index, variable in enumerate(variables)
-        ]
-
-    def update_step(self, gradient: Array, variable: Any, learning_rate: Array) -> None:
-        ops, slots = keras.ops, self._slots[self._get_variable_index(variable)]
-        # The reshape makes `IndexedSlices` dense: repeated indices are summed, and all rows decay.
-        gradient = ops.cast(ops.reshape(gradient, tuple(variable.shape)), variable.dtype)
-        t = ops.cast(self.iterations + 1, variable.dtype)
-        signal = Signal(
-            [gradient], t, self._progress(t), scale=ops.cast(learning_rate, variable.dtype)
-        )
-        state = {name: ops.convert_to_tensor(slot) for name, slot in slots.items()}
-        theta = ops.convert_to_tensor(variable)
-        (theta,), state = self._rule.update(ops, self._phi(variable.dtype), state, [theta], signal)
-        self.assign(variable, theta)
-        for name, slot in slots.items():
-            self.assign(slot, state[name])
-
-    def _phi(self, dtype: Any) -> NamedArrays:
-        return {}
-
-    def _progress(self, t: Array) -> Array | None:
-        return None
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **dict(self._config)}
 
 
 def _unit_rate_rule(kind: str, settings: dict[str, Any]) -> Rule:
@@ -79,7 +31,7 @@ def _unit_rate_rule(kind: str, settings: dict[str, Any]) -> Rule:
 
 
 @_serializable
-class Adam(_RuleOptimizer):
+class Adam(RuleOptimizer):
     """Adam. `options` are those of every Keras optimizer, such as `weight_decay` and `clipnorm`."""
 
     def __init__(
@@ -116,7 +68,7 @@ class RelativeStep(keras.optimizers.schedules.LearningRateSchedule):
 
 
 @_serializable
-class Adafactor(_RuleOptimizer):
+class Adafactor(RuleOptimizer):
     """Adafactor. With no rate it takes the relative step; a given rate is used as given."""
 
     def __init__(
@@ -147,7 +99,7 @@ class Adafactor(_RuleOptimizer):
 
 
 @_serializable
-class LearnedOptimizer(_RuleOptimizer):
+class LearnedOptimizer(RuleOptimizer):
     """What `keras_optimizer` returns. φ is in its config, so a saved model needs no other file."""
 
     def __init__(
@@ -158,20 +110,34 @@ class LearnedOptimizer(_RuleOptimizer):
         learning_rate: Any = 1.0,
         **options: Any,
     ) -> None:
-        rule = rules.rule_for(TypeAdapter(MethodSpec).validate_python(method))
-        if total_steps is None and rule.needs_progress:
-            raise InputError("this φ decays its rate over the run, so it needs total_steps")
-        if total_steps is not None and not total_steps >= 1:
-            raise InputError(f"total_steps should be at least 1; received {total_steps!r}")
-        config = {"method": method, "phi": phi, "total_steps": total_steps}
-        super().__init__(rule, config, learning_rate, **options)
-        self.total_steps = total_steps
+        rule = exported_rule(method, total_steps)
+        super().__init__(rule, {"method": method, "phi": phi}, learning_rate, **options)
         self._phi_items = tuple((name, np.array(value, np.float32)) for name, value in phi.items())
+        # A variable, so that a compiled step sees a change. 0 is none.
+        self._horizon = self.add_variable((), dtype="int32", name="total_steps")
+        self._horizon.assign(total_steps or 0)
 
-    def _phi(self, dtype: Any) -> NamedArrays:
-        return {name: keras.ops.cast(value, dtype) for name, value in self._phi_items}
+    @property
+    def total_steps(self) -> int | None:
+        return int(self._horizon.numpy()) or None
 
-    def _progress(self, t: Array) -> Array | None:
-        return (
-            None if self.total_steps is None else progress_at(keras.ops, t, float(self.total_steps))
-        )
+    @total_steps.setter
+    def total_steps(self, steps: int) -> None:
+        self._horizon.assign(checked_steps(steps))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "total_steps": self.total_steps}
+
+    def _phi(self, dtype: str) -> NamedArrays:
+        return {name: keras.ops.array(value, dtype) for name, value in self._phi_items}
+
+    def _total_steps(self, dtype: str) -> Array:
+        return keras.ops.cast(self._horizon, dtype)
+
+    def _apply_weight_decay(self, variables: Sequence[Any]) -> None:
+        """Keras decays by its learning rate, which is 1 here. `_decayed` uses φ's own."""
+
+    def _decayed(self, variable: Any, before: Array, after: Array) -> Array:
+        if self.weight_decay and self._use_weight_decay(variable):
+            return decayed(keras.ops, before, after, self.weight_decay)
+        return after

@@ -1,5 +1,6 @@
-"""What a spec can name: datasets, and an earlier φ to start from."""
+"""What a spec can name: datasets, task families, and an earlier φ to start from."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
@@ -9,13 +10,17 @@ from stepsmith.data.dataset import Dataset
 from stepsmith.data.facts import DatasetFacts
 from stepsmith.data.preprocessing import Preprocessing
 from stepsmith.errors import InputError
+from stepsmith.family import Family, installed_family
 
 if TYPE_CHECKING:
     from stepsmith.weights import Weights
 
+PRETRAINED = "pretrained"
+PRETRAINED_PATH = Path(__file__).with_name("pretrained.safetensors")
+
 
 class Resources:
-    """The built-in datasets alone. The library adds local files, and the service its uploads.
+    """What is built in or installed. The library adds local files, and the service its uploads.
 
     A name that is not found is an `InputError`.
     """
@@ -36,10 +41,20 @@ class Resources:
         return load_dataset(name, split, preprocessing)
 
     def weights(self, name: str) -> "Weights":
-        raise InputError(f"there are no weights {name[:64]!r}")
+        if name == PRETRAINED:
+            from stepsmith.weights import Weights  # which needs the spec, which needs this
+
+            return Weights.read(PRETRAINED_PATH)
+        return self._own_weights(name)
+
+    def family(self, name: str) -> Family:
+        return installed_family(name)
 
     def _own_facts(self, name: str) -> DatasetFacts:
         raise self._no_dataset(name, "")
+
+    def _own_weights(self, name: str) -> "Weights":
+        raise InputError(f"there are no weights {name[:64]!r}")
 
     def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
         raise self._no_dataset(name, "")

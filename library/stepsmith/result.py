@@ -19,12 +19,24 @@ class Interval(Document):
     """Half the width of the 95% confidence interval."""
 
 
+class Speedup(Document):
+    """How much shorter a run can be, and still end at tuned Adam's final loss."""
+
+    reached: int
+    """Test tasks on which it gets there within Adam's steps."""
+    steps: float
+    """Adam's steps over its own: the median over tasks, with 0 where it does not get there."""
+    seconds: float
+    """The same for the time, without compiling."""
+
+
 class Contender(Interval):
     diverged: int
     """Test tasks on which the run diverged. They count in the mean."""
     other_scores: dict[str, Interval]
     curves: dict[str, list[float]]
-    """Means over the test tasks, one value for each inner step."""
+    """Means over the test tasks, one value for each inner step or stretch of steps."""
+    speedup: Speedup | None = None
 
 
 class Baseline(Contender):
@@ -49,10 +61,38 @@ class Protocol(Document):
     """The outer step of the φ that was chosen on validation."""
 
 
-class Result(Document):
-    metric: str
-    higher_is_better: bool
+class RunReport(Document):
+    """One optimizer on one test task."""
+
+    training_loss: float
+    held_out_loss: float
+    diverged: bool
+    seconds: float
+    learning_rate: float | None
+    """Tuned for this workload and horizon."""
+    steps_to_adam: int | None = None
+    """The shortest run that was found to end at or below tuned Adam."""
+    seconds_to_adam: float | None = None
+
+
+class TaskReport(Document):
+    workload: str
+    steps: int
+    runs: dict[str, RunReport]
+    """By baseline, and `learned`."""
+
+
+class Comparison(Document):
     tasks: int
     learned: Contender
     baselines: list[Baseline]
+    details: list[TaskReport] | None = None
+    """Every test task of an optimizer job."""
+
+
+class Result(Comparison):
+    metric: str
+    higher_is_better: bool
     protocol: Protocol
+    long_horizon: Comparison | None = None
+    """An optimizer's runs at ten times the horizon, with the baselines tuned again."""

@@ -43,10 +43,12 @@ class _TensorFlowNamespace:
     """Plain TensorFlow rather than `keras.ops`, whose backend is the user's to choose."""
 
     abs = staticmethod(tf.abs)
+    array = staticmethod(tf.constant)
     clip = staticmethod(tf.clip_by_value)
     concatenate = staticmethod(tf.concat)
     cos = staticmethod(tf.cos)
     exp = staticmethod(tf.exp)
+    eye = staticmethod(tf.eye)
     log = staticmethod(tf.math.log)
     matmul = staticmethod(tf.matmul)
     maximum = staticmethod(tf.maximum)
@@ -56,8 +58,11 @@ class _TensorFlowNamespace:
     reshape = staticmethod(tf.reshape)
     sigmoid = staticmethod(tf.sigmoid)
     sqrt = staticmethod(tf.sqrt)
+    stack = staticmethod(tf.stack)
+    sum = staticmethod(tf.reduce_sum)
     tanh = staticmethod(tf.tanh)
     transpose = staticmethod(tf.transpose)
+    unstack = staticmethod(tf.unstack)
     zeros = staticmethod(tf.zeros)
 
     @staticmethod

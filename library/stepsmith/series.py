@@ -6,7 +6,7 @@ Curves = dict[str, dict[str, list[float]]]
 _SERIES = {
     "few_shot": ("loss", "gradient_norm", "accuracy", "validation_loss", "validation_accuracy"),
     "sinusoid": ("loss", "gradient_norm", "validation_loss"),
-    "optimizer": ("loss", "gradient_norm", "validation_loss", "validation_accuracy"),
+    "optimizer": ("loss", "gradient_norm", "validation_loss"),
 }
 
 

@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 def encode(kind: str, tensors: NamedArrays, fields: dict[str, Any]) -> bytes:
     """The same tensors and fields always give the same bytes."""
-    arrays = {name: np.ascontiguousarray(value) for name, value in tensors.items()}
+    arrays = {name: np.asarray(value, order="C") for name, value in tensors.items()}
     document = {"kind": kind, "format_version": FORMAT_VERSION, **fields}
     document["sha256"] = _checksum(arrays, document)
     # One entry, because safetensors writes several in a random order.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from stepsmith.arrays import Array, NamedArrays
-from stepsmith.rules.base import Rule, Signal, progress_at
+from stepsmith.rules.base import Rule, Signal
 from stepsmith.runtime import tf, xp
 from stepsmith.tasks.base import Task
 
@@ -24,7 +24,7 @@ class Carry(NamedTuple):
 @dataclass(frozen=True)
 class Unroll:
     rule: Rule
-    total_steps: int
+    total_steps: int | Array
     """The length of the run, by which the rule knows its progress."""
     second_order: bool = False
     take_readings: bool = False
@@ -71,15 +71,44 @@ class Unroll:
         _, carry, curves = tf.while_loop(lambda index, *_: index < steps, body, (0, carry, empty))
         return carry, {name: curve.stack() for name, curve in curves.items()}
 
+    def advance_in_bins(
+        self, phi: NamedArrays, task: Task, carry: Carry, steps: Array, bins: int
+    ) -> tuple[Carry, NamedArrays]:
+        """As `advance`, with the curves averaged over equal stretches of the run, NaN if empty.
+
+        Their size is then fixed, which XLA needs, and one compiled loop serves every horizon.
+        """
+        names = ["loss", *self._readings(task, carry, carry.params)]
+        dtype, end = carry.params[0].dtype, carry.steps_taken + steps
+
+        def body(carry: Carry, sums: Array) -> tuple[Carry, Array]:
+            place = carry.steps_taken * bins // self.total_steps
+            carry, point = self._step(phi, task, carry)
+            row = tf.stack([tf.ones((), dtype), *(point[name] for name in names)])
+            return carry, tf.tensor_scatter_nd_add(sums, [[place]], [row])
+
+        carry, sums = tf.while_loop(
+            lambda carry, _: carry.steps_taken < end,
+            body,
+            (carry, tf.zeros((bins, 1 + len(names)), dtype)),
+        )
+        counts, *columns = tf.unstack(sums, axis=1)
+        return carry, {name: column / counts for name, column in zip(names, columns, strict=True)}
+
     def _step(self, phi: NamedArrays, task: Task, carry: Carry) -> tuple[Carry, NamedArrays]:
         with tf.GradientTape() as tape:
             tape.watch(carry.params)
             loss = task.loss(carry.params, carry.steps_taken)
         seen_loss, gradients = loss, tape.gradient(loss, carry.params)
+        # An embedding's gradient is sparse, and a weight that a user's model never uses has none.
+        gradients = [
+            tf.zeros_like(theta) if g is None else tf.convert_to_tensor(g)
+            for g, theta in zip(gradients, carry.params, strict=True)
+        ]
         if not self.second_order:
             seen_loss, gradients = tf.nest.map_structure(tf.stop_gradient, (loss, gradients))
         t = tf.cast(carry.steps_taken + 1, loss.dtype)
-        signal = Signal(gradients, t, progress_at(xp, t, self.total_steps), seen_loss)
+        signal = Signal(gradients, t, tf.cast(self.total_steps, t.dtype), seen_loss)
         params, state = self.rule.update(xp, phi, carry.state, carry.params, signal)
         after = Carry(params, state, carry.steps_taken + 1)
         return after, {"loss": loss, **self._readings(task, after, carry.params)}

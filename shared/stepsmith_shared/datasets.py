@@ -78,7 +78,8 @@ def delete_dataset(connection: sa.Connection, dataset_id: str) -> None:
 
 def _uploads_in(spec: dict[str, Any]) -> set[str]:
     choices = [spec["task"], *spec["task"].get("extra_datasets", [])]
-    return {choice["dataset"] for choice in choices if "dataset" in choice} - set(BUILT_IN)
+    named = {choice["dataset"] for choice in choices if "dataset" in choice}
+    return named.union(spec["task"].get("datasets", [])) - set(BUILT_IN)
 
 
 def _upload(row: sa.Row[Any]) -> Upload:

@@ -28,7 +28,7 @@ class ServiceResources(Resources):
     def memory_bytes(self) -> int:
         return int(self.max_job_gib * 2**30) if self.max_job_gib else super().memory_bytes
 
-    def weights(self, name: str) -> Weights:
+    def _own_weights(self, name: str) -> Weights:
         if name not in self.known_weights:
             try:
                 with self.database.read() as connection:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from stepsmith.data import omniglot
 from stepsmith.data.built_in import load_dataset
-from stepsmith.data.catalog import BUILT_IN, OPTIMIZER_EXAMPLES
+from stepsmith.data.catalog import BUILT_IN
 from stepsmith.data.dataset import split_digest
 from stepsmith.data.facts import PARTS
 from stepsmith.errors import DatasetUnavailableError
@@ -32,9 +32,6 @@ def test_a_built_in_dataset_is_as_catalogued_with_no_image_in_two_parts(name, sp
     assert groups[0].isdisjoint(groups[2]) == facts.unseen_classes
     images = [{x.tobytes() for each in dataset.parts[part] for x in each.images} for part in PARTS]
     assert sum(map(len, images)) == len(set().union(*images))
-    if split == "standard":
-        training = dataset.by_example().parts["train"]
-        assert sum(len(each.images) for each in training) == OPTIMIZER_EXAMPLES[name]
 
 
 def test_a_placed_fashion_mnist_file_is_checked_by_its_structure(folder):

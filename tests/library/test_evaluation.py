@@ -7,8 +7,10 @@ from scipy import stats
 import stepsmith
 from stepsmith.evaluation import baselines
 from stepsmith.evaluation.baselines import search_rate
+from stepsmith.evaluation.racing import shortest_run
 from stepsmith.evaluation.statistics import interval, verdict
 from stepsmith.result import Interval, Result
+from stepsmith.rules.tensor_controller import DESIGN, DIRECTIONS
 from tests.support.service import strict_json
 from tests.support.specs import few_shot, optimizer
 
@@ -90,18 +92,72 @@ def test_luck_on_few_tuning_tasks_does_not_make_fine_tuning_worse_than_doing_not
 
 
 def test_phi_and_the_baselines_are_scored_on_the_same_tasks():
-    result = stepsmith.train(optimizer(evaluation={"baselines": ["adam"]})).result
+    result = stepsmith.train(
+        optimizer(method={"kind": "sgd"}, evaluation={"baselines": ["adam"]})
+    ).result
     # The first loss comes before any step, so it shows the start and the batch.
     assert result.baselines[0].curves["loss"][0] == result.learned.curves["loss"][0]
 
 
 def test_a_phi_that_blows_up_is_called_worse_and_its_runs_are_counted():
-    method = {"kind": "sgd", "learning_rate": 100, "inner_steps": 20}
-    spec = optimizer(method=method, outer={"steps": 1}, evaluation=BOTH)
+    method, sizes = {"kind": "sgd", "learning_rate": 1e4}, BOTH | {"long_tasks": 4}
+    spec = optimizer(task={"horizon": 20}, method=method, outer={"steps": 1}, evaluation=sizes)
     result = stepsmith.train(spec).result
-    assert (result.metric, result.higher_is_better) == ("final_training_loss", False)
-    assert result.learned.diverged == result.tasks
-    assert [(each.verdict, each.diverged) for each in result.baselines] == [("worse", 0)] * 2
+    assert (result.metric, result.higher_is_better) == ("log10_training_loss", False)
+    for comparison in (result, result.long_horizon):
+        assert comparison.learned.diverged == comparison.tasks
+        assert comparison.learned.speedup.reached == 0
+        assert {(each.verdict, each.diverged) for each in comparison.baselines} == {("worse", 0)}
+    strict_json(result.model_dump_json())
+
+
+def test_divergence_that_only_a_long_run_shows_is_counted():
+    """This φ's rate grows with the horizon."""
+    phi = stepsmith.train(optimizer(outer={"steps": 1}, evaluation={"tasks": 2})).untrained()
+    design = DESIGN | {"horizon_power": 4.0, "matrix_size": 7.0, "vector_size": 7.0}
+    phi.phi["design"][:] = list(design.values())
+    result = phi.evaluate(horizon=20, evaluation={"tasks": 2, "long_tasks": 2, "baselines": []})
+    assert (result.learned.diverged, result.long_horizon.learned.diverged) == (0, 2)
+
+
+def test_an_optimizer_result_has_every_baseline_tuned_for_each_workload():
+    names = ["adam", "adafactor", "muon", "untrained"]
+    task = {"workloads": 2, "horizon": [30, 60], "width": 16}
+    result = stepsmith.train(optimizer(task=task, evaluation={"baselines": names})).result
+    assert [each.name for each in result.baselines] == names
+    assert len({(each.workload, each.steps) for each in result.details}) == 2
+    mix = [result.learned.curves[f"mix_{name}"] for name in DIRECTIONS]
+    np.testing.assert_allclose(np.sum(mix, 0), np.ones(50), rtol=1e-5)
+    for name, contender in [
+        ("learned", result.learned),
+        *zip(names, result.baselines, strict=True),
+    ]:
+        runs = [each.runs[name] for each in result.details]
+        assert contender.mean == pytest.approx(np.log10([run.training_loss for run in runs]).mean())
+        assert contender.curves["loss"][-1] < 0.5 * contender.curves["loss"][0]
+        assert all(run.held_out_loss != run.training_loss for run in runs)
+        assert all(
+            (run.learning_rate is None) == (name in ("learned", "untrained")) for run in runs
+        )
+    assert dict(result.baselines[0].speedup) == {"reached": 4, "steps": 1, "seconds": 1}
+    for report in result.details:
+        for run in report.runs.values():
+            reaches = run.training_loss <= report.runs["adam"].training_loss
+            assert reaches == (0 < (run.steps_to_adam or 0) <= report.steps)
+
+
+@pytest.mark.parametrize("needed", [70, 333, 1000])
+def test_the_shortest_run_that_reaches_a_loss_is_found_from_above(needed):
+    assert needed <= shortest_run(lambda steps: steps >= needed, 1000) <= 1.1 * needed
+
+
+def test_muon_and_the_untrained_phi_are_few_shot_baselines_too():
+    evaluation = {"baselines": ["muon", "untrained"], "tasks": 30}
+    spec = few_shot(method={"input_bias": -5}, outer={"steps": 150}, evaluation=evaluation)
+    result = stepsmith.train(spec).result
+    muon, untrained = result.baselines
+    assert muon.mean > 0.6
+    assert untrained.other_scores["loss"].mean > result.learned.other_scores["loss"].mean
 
 
 def test_values_that_are_not_finite_cross_json_as_strings():

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import stepsmith
 from stepsmith.errors import InputError
@@ -17,6 +18,7 @@ OPTIMIZERS = {
     "adam on a schedule": lambda: Adam(keras.optimizers.schedules.CosineDecay(0.01, 20)),
     "adafactor": lambda: Adafactor(beta_1=0.5, min_dim_size_to_factor=4),
     "adafactor with a rate": lambda: Adafactor(0.05, clipping_threshold=None, beta_2=0.9),
+    "pretrained": lambda: stepsmith.pretrained().keras_optimizer(12, weight_decay=0.01),
 }
 
 
@@ -107,9 +109,11 @@ def test_training_continues_exactly_after_save_and_load(name, tmp_path):
     )
 
 
-@pytest.mark.parametrize("method", [{"hidden_size": 4}, {"kind": "adam", "schedule": "cosine"}])
+@pytest.mark.parametrize(
+    "method", [{"kind": "coordinate_lstm"}, {"kind": "adam", "schedule": "cosine"}]
+)
 def test_a_learned_optimizer_trains_a_model_and_survives_save_and_load(method, tmp_path):
-    learned = stepsmith.train(optimizer(method=method))
+    learned = stepsmith.train(optimizer(method=method, evaluation={"tasks": 2}))
     model = embedding_model(learned.keras_optimizer(total_steps=12))
     assert_continues_exactly_after_loading(model, tmp_path / "m.keras")
 
@@ -128,3 +132,120 @@ def test_a_saved_model_loads_in_a_fresh_process(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert run.stdout.strip() == "1", run.stderr
+
+
+def learned(steps, **options):
+    return stepsmith.pretrained().keras_optimizer(total_steps=steps, **options)
+
+
+def classifier(optimizer, policy="float32", **options):
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Dense(32, "relu", dtype=policy), keras.layers.Dense(10, dtype=policy)]
+    model = keras.Sequential([keras.Input((64,)), *layers])
+    model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(True), **options)
+    return model
+
+
+def losses_on_digits(model, epochs):
+    digits = load_digits()
+    x, y = digits.data[:640] / 16, digits.target[:640]
+    return model.fit(x, y, 64, epochs, verbose=0).history["loss"]
+
+
+@pytest.mark.parametrize(
+    "policy", ["float32", "float64", "mixed_float16", "mixed_bfloat16", "bfloat16"]
+)
+def test_the_pretrained_optimizer_trains_in_any_precision(policy):
+    optimizer = learned(100)
+    if policy == "mixed_float16":
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    assert losses_on_digits(classifier(optimizer, policy), epochs=10)[-1] < 0.1
+
+
+def test_the_pretrained_optimizer_compiles_with_xla():
+    assert losses_on_digits(classifier(learned(100), jit_compile=True), epochs=10)[-1] < 0.1
+
+
+def test_past_total_steps_it_goes_on_gently_and_a_longer_plan_takes_effect():
+    model = classifier(learned(20))
+    losses = losses_on_digits(model, epochs=30)
+    assert all(np.diff(losses[2:]) < 0)
+    model.optimizer.total_steps = 500
+    assert losses_on_digits(model, epochs=20)[-1] < 0.2 * losses[-1]
+
+
+def test_frozen_layers_stay_and_get_no_state():
+    model = classifier(learned(50))
+    model.layers[0].trainable, frozen = False, model.layers[0].get_weights()[0]
+    losses = losses_on_digits(model, epochs=5)
+    assert losses[-1] < 0.9 * losses[0]
+    np.testing.assert_array_equal(model.layers[0].get_weights()[0], frozen)
+    assert (64, 32) not in [variable.shape for variable in model.optimizer.variables]
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (5,), (5, 1), (3, 40), (2, 3, 4), (2, 2, 3, 1, 4)])
+def test_a_tensor_of_any_rank_finds_its_minimum_beside_one_without_gradient(shape):
+    wanted = np.random.default_rng(0).normal(0, 0.2, shape).astype("float32")
+    theta, idle = (
+        keras.Variable(np.zeros(shape, "float32")),
+        keras.Variable(np.zeros((3, 3), "float32")),
+    )
+    optimizer = learned(200)
+    step = tf.function(lambda: optimizer.apply([theta - wanted, tf.zeros((3, 3))], [theta, idle]))
+    for _ in range(200):
+        step()
+    np.testing.assert_allclose(theta.numpy(), wanted, atol=0.02)
+    assert not idle.numpy().any()
+
+
+def test_weight_decay_follows_the_step_as_in_adamw_and_spares_what_is_excluded():
+    def after_a_step(optimizer, name="kernel"):
+        variable = keras.Variable(np.ones((6, 4), "float32"), name=name)
+        optimizer.exclude_from_weight_decay(var_names=["bias"])
+        optimizer.apply(noise((6, 4), steps=1), [variable])
+        return variable.numpy()
+
+    plain = after_a_step(learned(1))
+    rate = 5 * np.sqrt(np.mean((plain - 1) ** 2))
+    assert after_a_step(learned(1, weight_decay=0.1)) == pytest.approx(plain - 0.1 * rate, abs=1e-6)
+    assert 0.1 * rate > 1e-4
+    np.testing.assert_array_equal(after_a_step(learned(1, weight_decay=0.1), "bias"), plain)
+
+
+def test_the_scale_of_the_loss_does_not_matter():
+    small, large = (
+        trajectory(learned(10), (6, 4), [scale * g for g in noise((6, 4))]) for scale in (1e-3, 1e6)
+    )
+    assert small == pytest.approx(large, abs=1e-3)
+
+
+def test_its_state_is_adams_and_a_few_numbers_for_each_tensor():
+    optimizer = learned(10)
+    optimizer.build([keras.Variable(np.zeros((300, 400), "float32"))])
+    assert 0 < sum(np.prod(v.shape) for v in optimizer.variables) - 2 * 300 * 400 < 50
+
+
+@pytest.mark.parametrize("steps", [None, 0, 2.5, "10"])
+def test_total_steps_must_be_a_count(steps):
+    with pytest.raises(InputError, match="total_steps"):
+        learned(steps)
+
+
+def test_replicas_take_the_same_steps_as_one_device():
+    script = """
+import numpy as np, stepsmith, tensorflow as tf, keras
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+x = np.random.default_rng(0).normal(size=(32, 6)).astype("float32")
+ends = []
+for strategy in (tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])):
+    with strategy.scope():
+        model = keras.Sequential([keras.Input((6,)), keras.layers.Dense(4)])
+        model.set_weights([x[:6, :4], x[7, :4]])
+        model.compile(stepsmith.pretrained().keras_optimizer(8), "mse")
+    model.fit(x, x[:, 2:], batch_size=8, epochs=2, shuffle=False, verbose=0)
+    ends += map(np.array, strategy.experimental_local_results(model.weights[0].value))
+print(len(ends), np.ptp(ends, axis=0).max() < 1e-4 < abs(ends[0] - x[:6, :4]).max())
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout.split() == ["3", "True"], run.stderr

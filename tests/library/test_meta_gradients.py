@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
+from stepsmith.estimators.backprop import Backprop, TruncatedBackprop
 from stepsmith.rules import rule_for
-from stepsmith.runtime import compiled, tf
+from stepsmith.runtime import compiled
 from stepsmith.spec import parse_spec
 from stepsmith.tasks import family_for
-from stepsmith.training.backprop import Backprop
 from stepsmith.training.trainer import Trainer
 from stepsmith.unroll import Unroll
+from tests.support.precision import in_float64
 from tests.support.specs import few_shot, optimizer
 
 MLP = {"kind": "mlp", "hidden_sizes": [5]}
@@ -17,7 +18,8 @@ CONV = {"kind": "conv4", "filters": 8, "pooling": "floor"}
 MEANS = {"head": "class_means"}
 SECOND = {"second_order": True}
 FULL_CELL = {"hidden_size": 3, "candidate": "learned", "batch_size": 4, "inner_steps": 3}
-SHORT = {"inner_steps": 4, "truncation": None}
+SHORT = {"task": {"horizon": 3}, "estimator": {"kind": "backprop", "truncation": None}}
+SMALL_LSTM = {"kind": "coordinate_lstm", "hidden_size": 3}
 
 CASES = {
     "meta_lstm": few_shot(model=MLP),
@@ -40,21 +42,14 @@ CASES = {
         model=MLP | {"head": "random"},
         method={"kind": "adafactor", "min_dim_size_to_factor": 3, "beta_1": 0.5} | SECOND,
     ),
-    "coordinate_lstm": optimizer(method=SHORT | {"hidden_size": 3}),
-    "coordinate_lstm, second order": optimizer(method=SHORT | {"hidden_size": 3} | SECOND),
+    "coordinate_lstm": optimizer(method=SMALL_LSTM, **SHORT),
+    "coordinate_lstm, second order": optimizer(method=SMALL_LSTM | SECOND, **SHORT),
     "coordinate_lstm, truncated": optimizer(
-        method={"hidden_size": 3, "inner_steps": 5, "truncation": 2}
+        task={"horizon": 4}, method=SMALL_LSTM, estimator={"kind": "backprop", "truncation": 2}
     ),
-    "learned rate": optimizer(method=SHORT | {"kind": "adam", "schedule": "cosine"}),
+    "tensor_lstm": optimizer(method={"hidden_size": 2}, **SHORT),
+    "learned rate": optimizer(method={"kind": "adam", "schedule": "cosine"}, **SHORT),
 }
-
-
-def in_float64(structure):
-    def convert(value):
-        is_float = getattr(value, "dtype", None) in (np.float32, tf.float32)
-        return np.asarray(value, np.float64) if is_float else value
-
-    return tf.nest.map_structure(convert, structure)
 
 
 def perturbed_problem(spec):
@@ -64,15 +59,15 @@ def perturbed_problem(spec):
     phi = {
         name: in_float64(value) + 0.1 * rng.normal(size=value.shape) for name, value in phi.items()
     }
-    if spec.model.kind == "conv4" and spec.model.norm == "batch":
+    if spec.model and spec.model.kind == "conv4" and spec.model.norm == "batch":
         # On a 1×1 map the next batch norm cancels this offset, unless ReLU cuts some of it off.
         phi["start/block2/offset"] -= 0.8
     return phi, in_float64(family.sample("train", 0))
 
 
-def objective_with_stopped_inputs_held(method, phi, task, held):
+def objective_with_stopped_inputs_held(spec, phi, task, held):
     """The objective, written out. What the estimator stops comes from `held`, if that is given."""
-    seen = []
+    method, seen = spec.method, []
 
     def hold(value):
         seen.append(value)
@@ -90,13 +85,13 @@ def objective_with_stopped_inputs_held(method, phi, task, held):
         )
     unroll = Unroll(rule, method.inner_steps)
     task, carry = unroll.start(phi, task)
-    total, window = 0, method.truncation or method.inner_steps
+    total, window = 0, spec.estimator.truncation or method.inner_steps
     for taken in range(0, method.inner_steps, window):
         steps = min(window, method.inner_steps - taken)
-        carry, curves = unroll.advance(phi, task, carry, steps)
-        total += task.objective(carry.params, curves["loss"], carry.steps_taken)[0] * steps
+        carry, _ = unroll.advance(phi, task, carry, steps)
+        total += (last := task.objective(carry.params)[0]) * steps
         carry = hold(carry)
-    return total / method.inner_steps, seen
+    return total / method.inner_steps, seen, last
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -105,10 +100,13 @@ def test_every_tensor_of_phi_matches_finite_differences(case):
     method = spec.method
     phi, task = perturbed_problem(spec)
     unroll = Unroll(rule_for(method), method.inner_steps, method.second_order)
-    estimate = Backprop(unroll, method.truncation).estimate(phi, task)
+    estimator = Backprop(unroll, lambda _: task)
+    if window := spec.estimator.truncation:
+        estimator = TruncatedBackprop(unroll, window, lambda _: task)
+    estimate, _ = estimator.estimate(phi, 0, {})
 
-    objective = compiled(lambda *arguments: objective_with_stopped_inputs_held(method, *arguments))
-    value, held = objective(phi, task, None)
+    objective = compiled(lambda *arguments: objective_with_stopped_inputs_held(spec, *arguments))
+    _, held, value = objective(phi, task, None)
     assert float(estimate.objective) == pytest.approx(float(value))
     rng, h = np.random.default_rng(1), 1e-9  # small, so that no kink of ReLU or clip is crossed
     for name, tensor in phi.items():

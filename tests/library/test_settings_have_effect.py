@@ -38,6 +38,23 @@ EPISODES = {
     "mirrors": True,
 }
 TINY = {"hidden_sizes": [4]}
+
+
+def short(**changes):
+    return optimizer(task={"horizon": 2}, outer={"meta_batch": 1}, **changes)
+
+
+WORKLOADS = {
+    "networks": ["autoencoder"],
+    "workloads": 2,
+    "width": 9,
+    "depth": 2,
+    "batch_size": 9,
+    "horizon": 3,
+    "image_size": 6,
+    "examples": 99,
+    "objective": "held_out_loss",
+}
 BASES = {
     "meta_lstm": few_shot(model=TINY),
     "conv4": few_shot(task={"image_size": 7}, model={"kind": "conv4", "filters": 4}),
@@ -45,9 +62,11 @@ BASES = {
     "meta_sgd": few_shot(model=TINY, method={"kind": "meta_sgd"}),
     "outer muon": few_shot(model={"hidden_sizes": [16]}, outer={"optimizer": "muon"}),
     "sinusoid": {"task": {"kind": "sinusoid"}},
-    "coordinate_lstm": optimizer(method={"inner_steps": 2, "truncation": 2, "hidden_size": 2}),
-    "inner adam": optimizer(method={"kind": "adam", "inner_steps": 2}),
-    "inner adafactor": optimizer(method={"kind": "adafactor", "inner_steps": 2}),
+    "coordinate_lstm": short(method={"kind": "coordinate_lstm"}, estimator={}),
+    "tensor_lstm": short(method={"hidden_size": 2}),
+    "inner adam": short(method={"kind": "adam"}, estimator={"clip": None}),
+    "pes": short(method={"kind": "sgd"}, estimator={"kind": "pes"}),
+    "inner adafactor": short(method={"kind": "adafactor"}),
     "outer adafactor": few_shot(model=TINY, outer={"optimizer": "adafactor"}),
 }
 CHANGES = [
@@ -66,9 +85,13 @@ CHANGES = [
     (
         "coordinate_lstm",
         "method",
-        {"hidden_size": 3, "layers": 1, "output_scale": 1, "truncation": 1},
+        {"hidden_size": 3, "layers": 1, "output_scale": 1},
     ),
-    ("coordinate_lstm", "model", {"head": "zero"}),
+    ("coordinate_lstm", "estimator", {"truncation": 1}),
+    ("tensor_lstm", "method", {"hidden_size": 3}),
+    ("inner adam", "task", WORKLOADS),
+    ("inner adam", "estimator", {"sigma": 0.2, "clip": 1e-6}),
+    ("pes", "estimator", {"sigma": 0.2, "clip": 1e-6, "truncation": 1}),
     ("inner adam", "method", ADAM | {"learning_rate": 0.5, "schedule": "cosine"}),
     ("inner adafactor", "method", ADAFACTOR | {"learning_rate": None}),
     ("outer adafactor", "outer", {"learning_rate": 0.1, "settings": {"beta_1": 0.5}}),

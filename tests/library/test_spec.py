@@ -16,6 +16,7 @@ CANNOT_FIT = few_shot(
     model={"kind": "conv4", "filters": 256},
     method={"inner_steps": 200, "hidden_size": 128},
 )
+HUGE = {"datasets": ["omniglot"], "width": 1024, "depth": 8, "batch_size": 4096, "image_size": 28}
 REFUSED = [
     ({}, "task", "is required"),
     ([], "spec", "should be an object"),
@@ -41,7 +42,24 @@ REFUSED = [
     (few_shot(task={"train_ways": 4}, model={"head": "random"}), "task.train_ways", "should be 3"),
     (few_shot(model={"kind": "conv4", "filters": [8, 8]}), "model.filters", "at least 4"),
     (few_shot(method={"kind": "prototypes", "inner_steps": 0}), "model.head", "class_means"),
-    (optimizer(model={"head": "class_means"}), "model.head", "support set"),
+    (optimizer(model={"kind": "mlp"}), "model", "task.networks"),
+    (optimizer(task={"width": [9, 8]}), "task.width", "[low, high]"),
+    (optimizer(task={"depth": 9}), "task.depth", "from 1 to 8"),
+    (
+        optimizer(task={"networks": ["mlp", "gan"], "workloads": 2}),
+        "task.networks.1.kind",
+        "convnet",
+    ),
+    (optimizer(task={"networks": ["mlp", "convnet"]}), "task.workloads", "the 2 networks"),
+    ({"task": {"kind": "optimizer", "family": "a", "width": 8}}, "task.width", "not a known"),
+    ({"task": {"kind": "optimizer", "family": "os:system"}}, "task.family", "pattern"),
+    (optimizer(method={"inner_steps": 7}), "method.inner_steps", "should be 6"),
+    (optimizer(method={"batch_size": 7}), "method.batch_size", "task.batch_size"),
+    (optimizer(method={"second_order": True}), "method.second_order", "backprop only"),
+    (optimizer(estimator={"truncation": 5}), "estimator.truncation", "not a known"),
+    (few_shot(estimator={"kind": "es"}), "estimator.kind", "should be backprop"),
+    (few_shot(evaluation={"long_tasks": 2}), "evaluation.long_tasks", "optimizer tasks only"),
+    (optimizer(task={"networks": ["convnet"]} | HUGE), "spec", "GiB of memory"),
     (optimizer(method={"adapt": "head"}), "method.adapt", "should be all"),
     (optimizer(evaluation={"baselines": ["no_inner_steps"]}), "evaluation.baselines", "a start"),
     (CANNOT_FIT, "spec", "GiB of memory"),
@@ -54,9 +72,13 @@ REFUSED = [
     (few_shot(task={"dataset": "/etc/passwd"}), "task.dataset", "digits, fashion_mnist, omniglot"),
     (optimizer(task={"datasets": ["digits", "mnist"]}), "task.datasets.1", "not a dataset"),
     (few_shot(method={"batch_size": 7}), "method.batch_size", "6 support examples"),
-    (few_shot(method={"truncation": 1}), "method.truncation", "optimizer tasks only"),
+    (few_shot(estimator={"truncation": 1}), "estimator.truncation", "optimizer tasks only"),
     (few_shot(method={"inner_steps": 201}), "method.inner_steps", "at most 200"),
-    (optimizer(model={"norm": "conditional_layer"}), "model.norm", "support set"),
+    (
+        {"task": {"kind": "sinusoid"}, "model": {"norm": "conditional_layer"}},
+        "model.norm",
+        "support set",
+    ),
     (few_shot(evaluation={"baselines": ["adam", "adam"]}), "evaluation.baselines", "twice"),
     (few_shot(name="a\0b"), "name", "control characters"),
     (few_shot(name="\ud800"), "name", "unicode"),
@@ -100,7 +122,8 @@ def test_a_file_as_windows_saves_it_is_the_same_spec(encoding, tmp_path):
     [
         ({"kind": "few_shot", "dataset": "omniglot"}, "meta_lstm"),
         ({"kind": "sinusoid"}, "maml"),
-        ({"kind": "optimizer"}, "coordinate_lstm"),
+        ({"kind": "optimizer"}, "tensor_lstm"),
+        ({"kind": "optimizer", "family": "mine"}, "tensor_lstm"),
     ],
 )
 def test_only_the_task_is_required_and_the_filled_in_spec_means_the_same(task, method):

@@ -17,9 +17,25 @@ def same_phi(a, b):
     return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)
 
 
+def longer_runs(**changes):
+    return optimizer(task={"horizon": 24}, estimator={"truncation": 3}, **changes)
+
+
+@pytest.mark.parametrize("estimator", ["es", "pes"])
+def test_evolution_improves_on_the_untrained_rule(estimator):
+    spec = optimizer(
+        task={"horizon": 40},
+        method={"kind": "adam", "learning_rate": 1e-3},
+        estimator={"kind": estimator},
+        outer={"steps": 40, "learning_rate": 0.1},
+        evaluation={"baselines": ["untrained"]},
+    )
+    assert stepsmith.train(spec).result.baselines[0].verdict == "better"
+
+
 @pytest.mark.parametrize(
     ("make", "method", "outer"),
-    [(few_shot, {}, "adam"), (optimizer, {"inner_steps": 24}, "adafactor")],
+    [(few_shot, {}, "adam"), (longer_runs, {"kind": "coordinate_lstm"}, "adafactor")],
 )
 def test_meta_training_lowers_the_loss_and_records_every_step(make, method, outer):
     spec = make(method=method, outer={"optimizer": outer, "steps": 105, "validate_every": 25})
@@ -32,7 +48,7 @@ def test_meta_training_lowers_the_loss_and_records_every_step(make, method, oute
 
 
 def test_the_phi_that_is_kept_is_the_best_on_validation_not_the_last():
-    outer = {"steps": 30, "validate_every": 1, "learning_rate": 0.3, "schedule": "constant"}
+    outer = {"steps": 30, "validate_every": 1, "learning_rate": 0.8, "schedule": "constant"}
     trained = stepsmith.train(optimizer(method={"kind": "sgd"}, outer=outer))
     best_step = 1 + np.argmin(trained.metrics["validation_loss"]["values"])
     assert trained.metadata.step == trained.result.protocol.weights_step == best_step < 30
@@ -62,14 +78,13 @@ class Recording(Observer):
     [
         few_shot(model={"kind": "conv4", "filters": 4, "norm": "batch"}, method={"batch_size": 4}),
         few_shot(model={"head": "class_means"}, outer={"meta_batch": 3}),
-        optimizer(
-            method={"hidden_size": 4}, outer={"optimizer": "adafactor", "learning_rate": None}
-        ),
+        optimizer(outer={"optimizer": "adafactor", "learning_rate": None}),
+        optimizer(task={"horizon": 7}, estimator={"kind": "pes", "truncation": 2}),
     ],
-    ids=["few_shot", "meta-batches", "optimizer"],
+    ids=["few_shot", "meta-batches", "es", "pes"],
 )
-def test_a_run_stopped_in_a_validation_resumes_bit_for_bit(spec):
-    spec, unbroken, first, second = parse_spec(spec), Recording(), Recording(17), Recording()
+def test_a_stopped_run_resumes_bit_for_bit(spec):
+    spec, unbroken, first, second = parse_spec(spec), Recording(), Recording(19), Recording()
     Run(spec, unbroken).train()
     with pytest.raises(Stopped):
         Run(spec, first).train()
@@ -115,12 +130,6 @@ def test_a_diverging_run_names_the_step_and_keeps_its_last_good_phi(tmp_path):
 def test_a_phi_that_explodes_has_diverged_even_while_its_loss_is_finite(rate):
     with pytest.raises(DivergedError, match=r"weight of φ grew .* step 1; the weights of step 0"):
         stepsmith.train(optimizer(outer={"steps": 1, "learning_rate": rate}))
-
-
-def test_an_optimizer_job_takes_turns_over_its_datasets(real_omniglot):
-    spec = optimizer(task={"datasets": ["digits", "omniglot"]}, method={"kind": "sgd"})
-    loss = stepsmith.train(spec).metrics["loss"]["values"]
-    assert min(loss[0::2]) > 4 > 3 > max(loss[1::2])  # near log 100, then near log 10
 
 
 def test_asking_for_a_gpu_that_is_not_there_is_an_error(monkeypatch):

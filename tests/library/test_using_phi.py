@@ -101,7 +101,7 @@ def test_a_learned_head_takes_only_its_own_number_of_classes():
 
 
 @pytest.mark.parametrize(
-    "method", [{"hidden_size": 4}, {"kind": "adafactor", "schedule": "cosine"}]
+    "method", [{}, {"kind": "coordinate_lstm"}, {"kind": "adafactor", "schedule": "cosine"}]
 )
 def test_the_keras_optimizer_reproduces_the_reported_loss(method):
     learned = stepsmith.train(optimizer(method=method))
@@ -113,8 +113,8 @@ def test_the_keras_optimizer_reproduces_the_reported_loss(method):
             with tf.GradientTape() as tape:
                 loss = task.loss([variable.value for variable in variables], step)
             keras_optimizer.apply(tape.gradient(loss, variables), variables)
-        final.append(task.score([variable.value for variable in variables])["loss"])
-    assert np.mean(final) == pytest.approx(learned.result.learned.mean, rel=1e-4)
+        final.append(task.final_loss([variable.value for variable in variables], "training_loss"))
+    assert np.log10(final).mean() == pytest.approx(learned.result.learned.mean, abs=1e-3)
     assert learned.result.learned.diverged == 0
     with pytest.raises(InputError, match="use keras_optimizer"):
         learned.adapt(DIGITS.images[:2], [0, 1])

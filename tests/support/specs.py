@@ -20,12 +20,11 @@ def few_shot(**changes):
 
 
 def optimizer(**changes):
+    sizes = {"workloads": 1, "width": 8, "depth": 1, "batch_size": 16, "examples": 200}
     spec = {
-        "task": {"kind": "optimizer", "datasets": ["digits"]},
-        "model": {"hidden_sizes": [8]},
-        "method": {"inner_steps": 6, "truncation": 3},
-        "outer": {"steps": 10, "validation_tasks": 2},
-        "evaluation": {"tasks": 4, "tuning_tasks": 2, "baselines": []},
+        "task": {"kind": "optimizer", "networks": ["mlp"], "horizon": 6, **sizes},
+        "outer": {"steps": 10, "meta_batch": 2, "validation_tasks": 2},
+        "evaluation": {"tasks": 4, "long_tasks": 0, "baselines": []},
     }
     return _merged(spec, changes)
 

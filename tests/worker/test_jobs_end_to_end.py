@@ -4,7 +4,9 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -178,3 +180,16 @@ def test_a_job_posted_while_redis_is_down_runs_once_on_postgres(tmp_path, postgr
             assert api.http.get("/health").status_code == 200
             worker.terminate()
             assert worker.wait(60) == 0
+
+
+def test_a_worker_runs_an_installed_family_from_the_pretrained_phi(tmp_path):
+    example, site = Path(__file__).parents[2] / "examples" / "own_family", tmp_path / "site"
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-build-isolation"]
+    subprocess.run([*install, "--target", site, example], check=True)
+    task = {"kind": "optimizer", "family": "waves", "workloads": 1, "horizon": 50}
+    spec = optimizer(outer={"steps": 2}) | {"init_from": "pretrained", "task": task}
+    with service(environment(tmp_path) | {"PYTHONPATH": str(site)}) as running:
+        job = running.wait_for_end(running.submit(spec))
+        assert job["status"] == "succeeded", job["error"]
+        details = running.get(job["id"], "/result").json()["details"]
+    assert details[0]["workload"].startswith("waves, width")

@@ -79,6 +79,3 @@ BUILT_IN: dict[str, dict[str, DatasetFacts]] = {
         ).model_copy(update={"group_size": 20}),
     },
 }
-
-OPTIMIZER_EXAMPLES = {"digits": 1085, "fashion_mnist": 50_000, "omniglot": 1200}
-"""The training examples of an `optimizer` task."""

@@ -11,8 +11,6 @@ from stepsmith.data.facts import PARTS, DatasetFacts, Part
 from stepsmith.data.preprocessing import Preprocessing
 from stepsmith.data.viewing import Pixels
 
-MAX_OPTIMIZER_CLASSES = 100
-
 
 class ImageClass(NamedTuple):
     name: str
@@ -38,14 +36,6 @@ class Dataset:
     ) -> "Dataset":
         within_groups = facts.group_size is not None
         return cls(preprocessing, parts, facts.unseen_classes, facts.rotations, within_groups)
-
-    def by_example(self) -> "Dataset":
-        """The same classes in every part, as an ordinary classifier needs them."""
-        if not self.unseen_classes:
-            return self
-        classes = self.parts["train"]
-        spread = classes[:: max(1, len(classes) // MAX_OPTIMIZER_CLASSES)][:MAX_OPTIMIZER_CLASSES]
-        return Dataset(self.preprocessing, split_examples(spread), unseen_classes=False)
 
     def for_training_beside(self, judged: "Dataset") -> "Dataset":
         """The training part alone, less any image by which `judged` validates or tests."""

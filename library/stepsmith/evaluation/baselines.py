@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, NamedTuple
 
 from stepsmith.data.facts import Part
@@ -11,9 +10,7 @@ from stepsmith.evaluation.runner import Merit, Runner, Runs, Starts
 from stepsmith.rules import classic_rule
 from stepsmith.rules.learned_rate import LearnedRate, phi_for_rate_factor
 from stepsmith.spec import JobSpec
-from stepsmith.spec.base import Schedule
-from stepsmith.tasks.adaptation import BASELINE_STEP_FACTOR
-from stepsmith.tasks.base import TaskFamily
+from stepsmith.tasks.adaptation import BASELINE_STEP_FACTOR, AdaptationFamily
 from stepsmith.unroll import Unroll
 
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -7.0, 2.0
@@ -26,12 +23,13 @@ class Variant(NamedTuple):
     """The search for a rate starts at 10 to this power."""
 
 
-_VARIANTS = {
+VARIANTS = {
     "adam": [Variant({}, -2.0)],
     "adafactor": [
         Variant({"multiply_by_parameter_scale": True}, -1.0),
         Variant({"multiply_by_parameter_scale": False}, -2.0),
     ],
+    "muon": [Variant({"weight_decay": 0.0}, -1.5)],
 }
 
 
@@ -61,20 +59,16 @@ class Candidate(NamedTuple):
 @dataclass(frozen=True)
 class Tuner:
     spec: JobSpec
-    family: TaskFamily
+    family: AdaptationFamily
     runner_for: Callable[[Unroll], Runner]
 
     def tune(self, name: str, starts: Starts, *, fine_tuning: bool) -> Candidate:
-        """A few-shot baseline chooses how long to run; an optimizer baseline, whether to decay."""
+        """The rate, and how long to run."""
         steps, sizes = self.spec.method.inner_steps, self.spec.evaluation
-        schedules: list[Schedule] = ["constant", "cosine"]
-        stops = [steps]
-        if self.family.learns_start:
-            schedules = ["constant"]
-            stops = [max(steps, 1) * factor for factor in (1, 2, 5, BASELINE_STEP_FACTOR)]
+        stops = [max(steps, 1) * factor for factor in (1, 2, 5, BASELINE_STEP_FACTOR)]
         candidates = []
-        for variant, schedule in product(_VARIANTS[name], schedules):
-            try_rate = self._trial(name, variant, starts, schedule, stops)
+        for variant in VARIANTS[name]:
+            try_rate = self._trial(name, variant, starts, stops)
             candidates += _search(try_rate, variant.first_exponent)
         # The winner of many tries on few tasks can be an unstable rate that was lucky, which
         # would flatter φ. So the best few meet again, on new tasks.
@@ -92,10 +86,10 @@ class Tuner:
         )
 
     def _trial(
-        self, name: str, variant: Variant, starts: Starts, schedule: Schedule, stops: list[int]
+        self, name: str, variant: Variant, starts: Starts, stops: list[int]
     ) -> Callable[[float], Candidate]:
         """From the exponent of a rate to that rate with its best number of steps."""
-        rule = LearnedRate(classic_rule(name, 1.0, variant.settings), schedule)
+        rule = LearnedRate(classic_rule(name, 1.0, variant.settings), "constant")
         runner, metric = self.runner_for(Unroll(rule, stops[-1])), self.family.metric
 
         def try_rate(exponent: float) -> Candidate:
@@ -103,7 +97,7 @@ class Tuner:
             phi, tasks = phi_for_rate_factor(rate), range(self.spec.evaluation.tuning_tasks)
             stages = runner.run(starts, phi, "validation", tasks, stops)
             best = max(stages, key=lambda runs: runs.merit(metric))
-            settings = {"learning_rate": rate, "schedule": schedule, "steps": best.steps}
+            settings = {"learning_rate": rate, "schedule": "constant", "steps": best.steps}
             return Candidate(
                 best.merit(metric),
                 settings | variant.settings,

@@ -11,8 +11,7 @@ from stepsmith.arrays import Array, NamedArrays
 from stepsmith.data.facts import Part
 from stepsmith.parallel import on_all_cores
 from stepsmith.runtime import compiled, tf
-from stepsmith.tasks.adaptation import START
-from stepsmith.tasks.base import Metric, Task, TaskFamily
+from stepsmith.tasks.adaptation import START, AdaptationFamily, AdaptationTask, Metric
 from stepsmith.unroll import Carry, Unroll
 
 Table: TypeAlias = dict[str, NDArray[Any]]
@@ -42,19 +41,19 @@ class Runs(NamedTuple):
 class Starts:
     """A family's tasks, each with its θ₀."""
 
-    family: TaskFamily
+    family: AdaptationFamily
     phi_for: Callable[[Part, int], NamedArrays] = lambda part, index: {}
-    _start: Callable[[NamedArrays, Task], tuple[list[Array], Any]] = field(
+    _start: Callable[[NamedArrays, AdaptationTask], tuple[list[Array], Any]] = field(
         default_factory=lambda: compiled(lambda phi, task: task.start(phi))
     )
     _room: int = 0
-    _kept: dict[tuple[Part, int], tuple[Task, list[Array]]] = field(default_factory=dict)
+    _kept: dict[tuple[Part, int], tuple[AdaptationTask, list[Array]]] = field(default_factory=dict)
 
     def of(self, phi: NamedArrays, keep: bool = False) -> "Starts":
         """Frozen layers are most of the work, so `keep` saves theirs for the next rule."""
         return replace(self, phi_for=lambda *_: phi, _room=keep * _KEPT_BYTES, _kept={})
 
-    def get(self, part: Part, index: int) -> tuple[Task, list[Array]]:
+    def get(self, part: Part, index: int) -> tuple[AdaptationTask, list[Array]]:
         if kept := self._kept.get((part, index)):
             return kept
         task = self.family.sample(part, index)
@@ -91,7 +90,7 @@ class Runner:
         ]
 
     def _run_task(
-        self, phi: NamedArrays, task: Task, params: list[Array], stops: Sequence[int]
+        self, phi: NamedArrays, task: AdaptationTask, params: list[Array], stops: Sequence[int]
     ) -> list[tuple[NamedArrays, NamedArrays]]:
         carry, taken, stages = self._first_carry(params), 0, []
         curves: NamedArrays = {}
@@ -103,7 +102,7 @@ class Runner:
         return stages
 
     def _advance_and_score(
-        self, phi: NamedArrays, task: Task, carry: Carry, steps: Array
+        self, phi: NamedArrays, task: AdaptationTask, carry: Carry, steps: Array
     ) -> tuple[Carry, NamedArrays, NamedArrays]:
         carry, curves = self._unroll.advance(phi, task, carry, steps)
         return carry, task.score(carry.params), curves

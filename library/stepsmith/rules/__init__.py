@@ -12,6 +12,7 @@ from stepsmith.rules.meta_lstm import MetaLstm
 from stepsmith.rules.meta_sgd import MetaSgd
 from stepsmith.rules.muon import Muon
 from stepsmith.rules.sgd import Sgd
+from stepsmith.rules.tensor_lstm import TensorLstm
 from stepsmith.spec.classic import SETTINGS
 from stepsmith.spec.methods import (
     CoordinateLstmSpec,
@@ -20,6 +21,7 @@ from stepsmith.spec.methods import (
     MetaSgdSpec,
     MethodSpec,
     PrototypesSpec,
+    TensorLstmSpec,
 )
 
 _CLASSIC_RULES: dict[str, Callable[..., ClassicRule]] = {
@@ -47,5 +49,7 @@ def rule_for(method: MethodSpec) -> Rule:
         return classic_rule("sgd", 0.0, {})  # it is unrolled for no steps
     if isinstance(method, CoordinateLstmSpec):
         return CoordinateLstm(method)
+    if isinstance(method, TensorLstmSpec):
+        return TensorLstm(method)
     settings = method.model_dump(include=set(SETTINGS[method.kind].model_fields))
     return LearnedRate(classic_rule(method.kind, method.learning_rate, settings), method.schedule)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
-from stepsmith.rules.base import ClassicRule, safe_sqrt
+from stepsmith.rules.base import ClassicRule, rms, safe_sqrt
 from stepsmith.spec.classic import AdafactorSettings
 
 
@@ -32,11 +32,11 @@ class Adafactor(ClassicRule):
         settings = self.settings
         u, new_slots = self._normalise(xp, slots, g, t)
         if settings.clipping_threshold is not None:
-            u = u / xp.maximum(_rms(xp, u) / settings.clipping_threshold, 1.0)
+            u = u / xp.maximum(rms(xp, u) / settings.clipping_threshold, 1.0)
         if settings.beta_1 > 0:
             u = new_slots["m"] = settings.beta_1 * slots["m"] + (1 - settings.beta_1) * u
         if settings.multiply_by_parameter_scale:
-            u = u * xp.maximum(_rms(xp, theta), settings.epsilon_2)
+            u = u * xp.maximum(rms(xp, theta), settings.epsilon_2)
         return u, new_slots
 
     def _normalise(
@@ -62,7 +62,3 @@ class Adafactor(ClassicRule):
             return None
         *_, second, largest = sorted(range(len(shape)), key=shape.__getitem__)
         return (largest, second) if shape[second] >= self.settings.min_dim_size_to_factor else None
-
-
-def _rms(xp: Namespace, x: Array) -> Array:
-    return safe_sqrt(xp, xp.mean(x * x))

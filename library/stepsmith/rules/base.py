@@ -17,8 +17,8 @@ class Signal(NamedTuple):
     gradients: Sequence[Array]
     step: Array
     """t, counted from 1, in the parameters' dtype."""
-    progress: Array | None = None
-    """The share of the run that is over, in [0, 1), where its length is known."""
+    total_steps: Array = None
+    """The length of the run, where it is known."""
     loss: Array | None = None
     """Keras gives an optimizer no loss."""
     scale: Array = 1.0
@@ -28,7 +28,7 @@ class Signal(NamedTuple):
 class Rule(ABC):
     """Pure functions only. φ and the state are flat dictionaries, and all state starts at zero."""
 
-    needs_progress = False
+    needs_total_steps = False
 
     def initial_phi(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> NamedArrays:
         return {}
@@ -45,6 +45,21 @@ class Rule(ABC):
         params: Sequence[Array],
         signal: Signal,
     ) -> tuple[list[Array], NamedArrays]: ...
+
+    def update_each(
+        self,
+        xp: Namespace,
+        phi: NamedArrays,
+        states: Sequence[NamedArrays],
+        params: Sequence[Array],
+        signal: Signal,
+    ) -> tuple[list[Array], list[NamedArrays]]:
+        """`update`, with a state for each tensor, as Keras and PyTorch keep them."""
+        updates = [
+            self.update(xp, phi, state, [theta], signal._replace(gradients=[g]))
+            for state, theta, g in zip(states, params, signal.gradients, strict=True)
+        ]
+        return [theta for (theta,), _ in updates], [state for _, state in updates]
 
     def initial_state(self, xp: Namespace, params: Sequence[Array]) -> NamedArrays:
         shapes = self.state_shapes([tuple(theta.shape) for theta in params])
@@ -101,12 +116,22 @@ class ClassicRule(Rule):
 
 
 def progress_at(xp: Namespace, t: Array, total_steps: Array) -> Array:
-    """Past the end of the run, progress stays at that of the last step."""
+    """The share of the run that is over, in [0, 1). Past the end, that of the last step."""
     return (xp.minimum(t, total_steps) - 1) / total_steps
 
 
-def schedule_factor(xp: Namespace, schedule: Schedule, progress: Array) -> Array:
-    return 1.0 if schedule == "constant" else 0.5 + 0.5 * xp.cos(math.pi * progress)
+def schedule_factor(xp: Namespace, schedule: Schedule, t: Array, total_steps: Array) -> Array:
+    """`linear` rises over the first twentieth of the run, and then falls to zero."""
+    if schedule == "constant":
+        return 1.0
+    progress = progress_at(xp, t, total_steps)
+    if schedule == "cosine":
+        return 0.5 + 0.5 * xp.cos(math.pi * progress)
+    return xp.minimum(20 * t / total_steps, 1.0) * (1 - progress)
+
+
+def rms(xp: Namespace, x: Array) -> Array:
+    return safe_sqrt(xp, xp.mean(x * x))
 
 
 def safe_sqrt(xp: Namespace, x: Array) -> Array:

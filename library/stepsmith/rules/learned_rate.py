@@ -19,7 +19,7 @@ class LearnedRate(Rule):
     def __init__(self, classic: ClassicRule, schedule: Schedule) -> None:
         self._classic = classic
         self._schedule = schedule
-        self.needs_progress = schedule != "constant"
+        self.needs_total_steps = schedule != "constant"
 
     def initial_phi(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> NamedArrays:
         return phi_for_rate_factor(1.0)
@@ -36,5 +36,6 @@ class LearnedRate(Rule):
         signal: Signal,
     ) -> tuple[list[Array], NamedArrays]:
         factor = xp.exp(phi["log_rate_factor"][0])
-        scale = factor * schedule_factor(xp, self._schedule, signal.progress) * signal.scale
+        factor *= schedule_factor(xp, self._schedule, signal.step, signal.total_steps)
+        scale = factor * signal.scale
         return self._classic.update(xp, {}, state, params, signal._replace(scale=scale))

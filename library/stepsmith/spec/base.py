@@ -1,6 +1,6 @@
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
 class Section(BaseModel):
@@ -17,7 +17,16 @@ def _refuse_booleans(value: Any) -> Any:
 
 Integer = Annotated[int, BeforeValidator(_refuse_booleans)]
 Number = Annotated[float, BeforeValidator(_refuse_booleans)]
-Schedule = Literal["constant", "cosine"]
+Name = Annotated[str, Field(min_length=1, max_length=4096)]
+Schedule = Literal["constant", "cosine", "linear"]
+
+
+def or_alone(field: str, model: Any) -> BeforeValidator:
+    """Lets a string stand for an object that has only this field."""
+    return BeforeValidator(
+        lambda given: {field: given} if isinstance(given, str) else given,
+        json_schema_input_type=model | str,
+    )
 
 
 def with_defaults(given: Any, defaults: dict[str, Any]) -> Any:

@@ -1,51 +1,40 @@
 """Checks across sections and against the data, so that a job fails at submission or not at all."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from stepsmith.data.catalog import OPTIMIZER_EXAMPLES
+from stepsmith.data.facts import PARTS
 from stepsmith.errors import Problem
 from stepsmith.resources import Resources
 from stepsmith.spec.episodes import episode_problems
+from stepsmith.spec.estimators import MAX_DIFFERENTIATED_STEPS, BackpropSpec
 from stepsmith.spec.job import JobSpec
 from stepsmith.spec.memory import needed_bytes
 from stepsmith.spec.methods import has_same_phi
-from stepsmith.spec.named import earlier_weights, preprocessing_for, sources_of
-from stepsmith.spec.outer import FROM_A_FRESH_NETWORK
-from stepsmith.spec.tasks import FewShotTaskSpec, OptimizerTaskSpec, SinusoidTaskSpec
-
-if TYPE_CHECKING:
-    from stepsmith.weights import Weights
-
-MAX_DIFFERENTIATED_STEPS = 200
-"""The meta-gradient holds every step that it flows through in memory."""
+from stepsmith.spec.named import earlier_weights, facts_of, sources_of
+from stepsmith.spec.outer import FROM_THE_LEARNED_START
+from stepsmith.spec.tasks import FewShotTaskSpec, SinusoidTaskSpec
+from stepsmith.spec.workloads import BuiltInWorkloads, OptimizerTaskSpec
 
 
 def inconsistencies(spec: JobSpec, resources: Resources) -> Iterator[Problem]:
     task, method = spec.task, spec.method
+    problems = []
     if task.kind not in method.task_kinds:
         fits = " or ".join(method.task_kinds)
-        yield Problem("method.kind", f"{method.kind} needs a task of kind {fits}, not {task.kind}")
-    if min(method.truncation or method.inner_steps, method.inner_steps) > MAX_DIFFERENTIATED_STEPS:
-        field = "truncation" if isinstance(task, OptimizerTaskSpec) else "inner_steps"
-        yield Problem(f"method.{field}", f"should be at most {MAX_DIFFERENTIATED_STEPS}")
-    if method.truncation is not None and not isinstance(task, OptimizerTaskSpec):
-        yield Problem("method.truncation", "applies to optimizer tasks only")
+        cause = f"{method.kind} needs a task of kind {fits}, not {task.kind}"
+        problems.append(Problem("method.kind", cause))
     if earlier := earlier_weights(spec.init_from, resources):
-        yield from _inheritance_problems(spec, earlier.metadata.spec)
+        problems += _inheritance_problems(spec, earlier.metadata.spec)
     elif spec.outer.steps == 0:
-        yield Problem("outer.steps", "is 0, which only evaluates; name the φ in init_from")
-    if isinstance(task, FewShotTaskSpec):
-        yield from _few_shot_problems(spec, task, resources, earlier)
-        return
-    if spec.model.head == "class_means":
-        yield Problem("model.head", "class_means needs the support set of a few_shot task")
-    if spec.model.norm == "conditional_layer":
-        yield Problem("model.norm", "conditional_layer needs the support set of a few_shot task")
-    if isinstance(task, SinusoidTaskSpec):
-        yield from _sinusoid_problems(spec, task, resources)
+        cause = "is 0, which only evaluates; name the φ in init_from"
+        problems.append(Problem("outer.steps", cause))
+    if isinstance(task, OptimizerTaskSpec):
+        problems += _optimizer_problems(spec, task, resources)
+    elif isinstance(task, FewShotTaskSpec):
+        problems += [*_learned_start_problems(spec), *_few_shot_problems(spec, task, resources)]
     else:
-        yield from _optimizer_problems(spec, task)
+        problems += [*_learned_start_problems(spec), *_sinusoid_problems(spec, task)]
+    yield from problems or _memory_problems(needed_bytes(spec, resources), resources)
 
 
 def _inheritance_problems(spec: JobSpec, earlier: JobSpec) -> Iterator[Problem]:
@@ -58,26 +47,69 @@ def _inheritance_problems(spec: JobSpec, earlier: JobSpec) -> Iterator[Problem]:
     if not has_same_phi(spec.method, earlier.method) and not (learns_start and spec.outer.steps):
         yield Problem("method", "differs from the method of init_from; leave it out")
     if isinstance(spec.task, FewShotTaskSpec) and isinstance(earlier.task, FewShotTaskSpec):
-        fixed = ["image_size", "ways"] if spec.model.head == "random" else ["image_size"]
+        fixed = ["image_size", "ways"] if spec.network.head == "random" else ["image_size"]
         for field in fixed:
             if getattr(spec.task, field) != (needed := getattr(earlier.task, field)):
                 yield Problem(f"task.{field}", f"should be {needed}, which init_from is built for")
 
 
+def _learned_start_problems(spec: JobSpec) -> Iterator[Problem]:
+    if spec.method.inner_steps > MAX_DIFFERENTIATED_STEPS:
+        yield Problem("method.inner_steps", f"should be at most {MAX_DIFFERENTIATED_STEPS}")
+    if not isinstance(spec.estimator, BackpropSpec):
+        yield Problem("estimator.kind", "should be backprop, as a start is too large to evolve")
+    elif spec.estimator.truncation is not None:
+        yield Problem("estimator.truncation", "applies to optimizer tasks only")
+    if spec.evaluation.long_tasks:
+        yield Problem("evaluation.long_tasks", "applies to optimizer tasks only")
+
+
 def _few_shot_problems(
-    spec: JobSpec, task: FewShotTaskSpec, resources: Resources, earlier: "Weights | None"
+    spec: JobSpec, task: FewShotTaskSpec, resources: Resources
 ) -> Iterator[Problem]:
-    if spec.method.kind == "prototypes" and spec.model.head != "class_means":
+    if spec.method.kind == "prototypes" and spec.network.head != "class_means":
         yield Problem("model.head", "should be class_means, which is all that prototypes has")
     if task.flip and any(choice.mirrors for choice in task.choices):
         yield Problem("task.flip", "keeps a mirrored image in its class; set mirrors to false")
-    sources = sources_of(task, resources)
-    if problems := list(episode_problems(spec, task, sources)):
-        yield from problems
-        return
-    shape = preprocessing_for(task, sources, earlier).shape
-    images = sum(each.facts.examples for each in sources)
-    yield from _memory_problems(needed_bytes(spec, task, shape, images), resources)
+    yield from episode_problems(spec, task, sources_of(task, resources))
+
+
+def _sinusoid_problems(spec: JobSpec, task: SinusoidTaskSpec) -> Iterator[Problem]:
+    if spec.network.head == "class_means":
+        yield Problem("model.head", "class_means needs the support set of a few_shot task")
+    if spec.network.norm == "conditional_layer":
+        yield Problem("model.norm", "conditional_layer needs the support set of a few_shot task")
+    if spec.network.kind != "mlp":
+        yield Problem("model.kind", "should be mlp, as a sinusoid has no images")
+    if (spec.method.batch_size or 0) > task.shots:
+        yield Problem("method.batch_size", f"is more than the {task.shots} support examples")
+
+
+def _optimizer_problems(
+    spec: JobSpec, task: OptimizerTaskSpec, resources: Resources
+) -> Iterator[Problem]:
+    method, estimator, longest = spec.method, spec.estimator, task.horizon[1]
+    if spec.model is not None:
+        yield Problem("model", "does not apply to an optimizer task; see task.networks")
+    if method.adapt != "all":
+        yield Problem("method.adapt", "should be all, as an optimizer task learns no start")
+    if method.batch_size is not None:
+        yield Problem("method.batch_size", "is task.batch_size for an optimizer task")
+    if method.inner_steps != longest:
+        yield Problem("method.inner_steps", f"should be {longest}, as task.horizon says, or absent")
+    if not isinstance(estimator, BackpropSpec):
+        if method.second_order:
+            yield Problem("method.second_order", "applies to the estimator backprop only")
+    elif estimator.truncation is None and longest > MAX_DIFFERENTIATED_STEPS:
+        yield Problem("estimator.truncation", f"should be at most {MAX_DIFFERENTIATED_STEPS}")
+    if unfit := [name for name in spec.evaluation.baselines if name in FROM_THE_LEARNED_START]:
+        yield Problem("evaluation.baselines", f"{unfit[0]} needs a φ that holds a start")
+    if isinstance(task, BuiltInWorkloads):
+        if task.workloads < len(task.networks):
+            yield Problem("task.workloads", f"is fewer than the {len(task.networks)} networks")
+        for index, facts in enumerate(facts_of(task, resources)):
+            if empty := [part for part in PARTS if not facts.splits[part].examples]:
+                yield Problem(f"task.datasets.{index}", f"has too few images for a {empty[0]} part")
 
 
 def _memory_problems(needed: int, resources: Resources) -> Iterator[Problem]:
@@ -85,33 +117,6 @@ def _memory_problems(needed: int, resources: Resources) -> Iterator[Problem]:
         yield Problem(
             "spec",
             f"needs about {needed / 2**30:.0f} GiB of memory, and a job may use "
-            f"{resources.memory_bytes / 2**30:.3g}; lower inner_steps, meta_batch, image_size, "
-            "the episodes' sizes or the model's",
+            f"{resources.memory_bytes / 2**30:.3g}; lower the inner steps, meta_batch, image_size, "
+            "or the sizes of the batches or the model",
         )
-
-
-def _sinusoid_problems(
-    spec: JobSpec, task: SinusoidTaskSpec, resources: Resources
-) -> Iterator[Problem]:
-    if spec.model.kind != "mlp":
-        yield Problem("model.kind", "should be mlp, as a sinusoid has no images")
-    else:
-        yield from _memory_problems(needed_bytes(spec, task, (1,), 0), resources)
-    if (spec.method.batch_size or 0) > task.shots:
-        yield Problem("method.batch_size", f"is more than the {task.shots} support examples")
-
-
-def _optimizer_problems(spec: JobSpec, task: OptimizerTaskSpec) -> Iterator[Problem]:
-    if spec.method.adapt != "all":
-        yield Problem("method.adapt", "should be all, as an optimizer task learns no start")
-    if unfit := [name for name in spec.evaluation.baselines if name not in FROM_A_FRESH_NETWORK]:
-        yield Problem("evaluation.baselines", f"{unfit[0]} needs a φ that holds a start")
-    for index, name in enumerate(task.datasets):
-        if name not in OPTIMIZER_EXAMPLES:
-            known = ", ".join(OPTIMIZER_EXAMPLES)
-            yield Problem(
-                f"task.datasets.{index}",
-                f"{name[:200]!r} is not a dataset for optimizer tasks; there are {known}",
-            )
-        elif (spec.method.batch_size or 0) > (examples := OPTIMIZER_EXAMPLES[name]):
-            yield Problem("method.batch_size", f"is more than the {examples} examples of {name}")

@@ -9,10 +9,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from stepsmith.data.facts import PARTS
 from stepsmith.resources import Resources
-from stepsmith.spec.base import with_defaults
+from stepsmith.spec.base import Name, with_defaults
+from stepsmith.spec.methods import MAX_INNER_STEPS
 from stepsmith.spec.named import Source, earlier_weights, sources_of
 from stepsmith.spec.outer import Steps
-from stepsmith.spec.tasks import FewShotTaskSpec, Name
+from stepsmith.spec.tasks import FewShotTaskSpec
+from stepsmith.spec.workloads import AnyOptimizerTaskSpec, OptimizerTaskSpec
 
 if TYPE_CHECKING:
     from stepsmith.weights import Metadata
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _FEW_SHOT_TASK = TypeAdapter(FewShotTaskSpec)
+_OPTIMIZER_TASK: TypeAdapter[OptimizerTaskSpec] = TypeAdapter(AnyOptimizerTaskSpec)
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
 _STEPS: TypeAdapter[int] = TypeAdapter(Steps)
 
@@ -30,12 +33,18 @@ _PASSES = 100
 
 
 def with_job_defaults(given: dict[str, Any], resources: Resources) -> dict[str, Any]:
-    spec: dict[str, Any] = {"model": {}, "method": {}, "outer": {}, "evaluation": {}} | given
+    spec: dict[str, Any] = {name: {} for name in ("method", "estimator", "outer", "evaluation")}
+    spec |= given
+    is_optimizer = _peek(spec, "task", "kind") == "optimizer"
+    if not is_optimizer:
+        spec["model"] = {} if spec.get("model") is None else spec["model"]
+        _fill(spec, "estimator", kind="backprop")
     weights = earlier_weights(_valid(_NAME, spec.get("init_from")), resources)
     earlier = weights.metadata if weights else None
-    if earlier:
-        for section in ("model", "method"):
-            inherited = getattr(earlier.spec, section).model_dump()
+    if earlier and earlier.spec.task.kind == _peek(spec, "task", "kind"):
+        unrolling = {"inner_steps", "second_order"} if is_optimizer else set()
+        for section in ("method",) if is_optimizer else ("model", "method"):
+            inherited = getattr(earlier.spec, section).model_dump(exclude=unrolling)
             if _peek(spec, section, "kind") in (None, inherited["kind"]):
                 _fill(spec, section, **inherited)
     match _peek(spec, "task", "kind"):
@@ -49,13 +58,23 @@ def with_job_defaults(given: dict[str, Any], resources: Resources) -> dict[str, 
 
 
 def _optimizer_defaults(spec: dict[str, Any]) -> None:
-    _fill(spec, "model", kind="mlp", norm="none", head="random")
-    if _peek(spec, "model", "kind") == "mlp":
-        _fill(spec, "model", hidden_sizes=[32])
-    _fill(spec, "method", kind="coordinate_lstm", inner_steps=100, batch_size=128, truncation=20)
-    _fill(spec, "outer", steps=300, learning_rate=0.02, checkpoint_every=20, validation_tasks=8)
-    _fill(spec, "evaluation", baselines=["adam", "adafactor"])
-    _size_evaluation(spec, tasks=(10, 5, 100), tuning_tasks=(50, 2, 20))
+    _fill(spec, "method", kind="tensor_lstm")
+    is_coordinatewise = _peek(spec, "method", "kind") == "coordinate_lstm"
+    _fill(spec, "estimator", kind="backprop" if is_coordinatewise else "es")
+    if _peek(spec, "estimator", "kind") == "backprop":
+        _fill(spec, "estimator", truncation=20)
+        _fill(spec, "outer", steps=200, learning_rate=0.01, meta_batch=2)
+    else:
+        _fill(spec, "outer", steps=200, learning_rate=0.02, meta_batch=8, clip_norm=None)
+    steps = _valid(_STEPS, _peek(spec, "method", "inner_steps"))
+    if steps and steps <= MAX_INNER_STEPS:
+        _fill(spec, "task", horizon=steps)
+    if task := _valid(_OPTIMIZER_TASK, spec["task"]):
+        _fill(spec, "method", inner_steps=task.horizon[1])
+        _fill(spec, "outer", validation_tasks=max(task.workloads, 8))
+    _fill(spec, "outer", checkpoint_every=20)
+    baselines = ["adam", "adafactor", "muon", "untrained"]
+    _fill(spec, "evaluation", baselines=baselines, tasks=8, long_tasks=2, tuning_tasks=1)
 
 
 def _sinusoid_defaults(spec: dict[str, Any]) -> None:

@@ -40,11 +40,11 @@ def _class_problems(
             )
     if not spec.outer.steps:
         return
-    if spec.model.head == "random" and task.train_ways != task.ways:
+    if spec.network.head == "random" and task.train_ways != task.ways:
         yield Problem("task.train_ways", f"should be {task.ways}, as a random head has fixed ways")
     if task.train_ways > (classes := max(source.training_classes for source in sources)):
         yield Problem("task.train_ways", f"is {task.train_ways}, but {classes} classes train")
-    fewest = task.ways if spec.model.head == "random" else 2
+    fewest = task.ways if spec.network.head == "random" else 2
     for source in sources:
         if source.training_classes < fewest:
             yield Problem(

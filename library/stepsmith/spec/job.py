@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from stepsmith.spec.base import Integer, Section
+from stepsmith.spec.base import Integer, Name, Section
+from stepsmith.spec.estimators import EstimatorSpec
 from stepsmith.spec.methods import MethodSpec
 from stepsmith.spec.models import ModelSpec
 from stepsmith.spec.outer import EvaluationSpec, OuterSpec
-from stepsmith.spec.tasks import Name, TaskSpec
+from stepsmith.spec.tasks import TaskSpec
 
 
 def _one_line_of_text(name: str) -> str:
@@ -34,7 +35,15 @@ class JobSpec(Section):
     init_from: Name | None = None
     """The job whose φ this one starts from. `stepsmith.train` takes a weights file."""
     task: TaskSpec
-    model: ModelSpec = _section()
+    model: ModelSpec | None = None
+    """The network of a `few_shot` or `sinusoid` task."""
     method: MethodSpec = _section()
+    estimator: EstimatorSpec = _section()
     outer: OuterSpec = _section()
     evaluation: EvaluationSpec = _section()
+
+    @property
+    def network(self) -> ModelSpec:
+        """`model`, where the task is known to have one."""
+        assert self.model is not None
+        return self.model

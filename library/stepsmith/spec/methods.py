@@ -8,18 +8,18 @@ from stepsmith.spec.base import Integer, Number, Schedule, Section
 from stepsmith.spec.classic import AdafactorSettings, AdamSettings, SgdSettings
 from stepsmith.spec.models import Adapt
 
+MAX_INNER_STEPS = 100_000
+
 
 class _Method(Section):
     task_kinds: ClassVar[tuple[str, ...]] = ("few_shot", "sinusoid", "optimizer")
 
-    inner_steps: Integer = Field(5, ge=1, le=10_000)
-    """Steps that the rule takes on each task."""
+    inner_steps: Integer = Field(5, ge=1, le=MAX_INNER_STEPS)
+    """Steps that the rule takes on each task. For an `optimizer` task, the longest horizon."""
     adapt: Adapt = "all"
     """The layers that the inner steps change. The others keep their learned start."""
     batch_size: Integer | None = Field(None, ge=1)
     """Examples in an inner step. `null` is all of them."""
-    truncation: Integer | None = Field(None, ge=1)
-    """`optimizer` tasks only: inner steps that the meta-gradient flows through. `null` is all."""
     second_order: bool = False
     """Whether the meta-gradient also flows through the loss and gradient that the rule reads."""
 
@@ -86,6 +86,16 @@ class CoordinateLstmSpec(_Method):
     output_scale: Number = Field(0.01, gt=0)
 
 
+class TensorLstmSpec(_Method):
+    """One small LSTM state for each tensor chooses its step size and its mix of directions."""
+
+    task_kinds = ("optimizer",)
+
+    kind: Literal["tensor_lstm"]
+    hidden_size: Integer = Field(8, ge=1, le=128)
+    """Units of the LSTM."""
+
+
 class _LearnedRate(_Method):
     schedule: Schedule = "constant"
     """How the rate changes over the inner steps."""
@@ -121,6 +131,7 @@ MethodSpec = Annotated[
     | MetaSgdSpec
     | PrototypesSpec
     | CoordinateLstmSpec
+    | TensorLstmSpec
     | SgdSpec
     | AdamSpec
     | AdafactorSpec,
@@ -130,5 +141,5 @@ MethodSpec = Annotated[
 
 def has_same_phi(a: MethodSpec, b: MethodSpec) -> bool:
     """Whether the two are one rule, however differently it is unrolled."""
-    unrolling = {"inner_steps", "batch_size", "truncation", "second_order"}
+    unrolling = {"inner_steps", "batch_size", "second_order"}
     return a.model_dump(exclude=unrolling) == b.model_dump(exclude=unrolling)

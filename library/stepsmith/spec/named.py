@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from stepsmith.data.catalog import STANDARD
 from stepsmith.data.facts import DatasetFacts
 from stepsmith.data.preprocessing import Preprocessing
 from stepsmith.errors import InputError, Problem, SpecError, WeightsError
 from stepsmith.resources import Resources
 from stepsmith.spec.tasks import DatasetChoice, FewShotTaskSpec
+from stepsmith.spec.workloads import BuiltInWorkloads
 
 if TYPE_CHECKING:
     from stepsmith.weights import Weights
@@ -38,6 +40,13 @@ def sources_of(task: FewShotTaskSpec, resources: Resources) -> list[Source]:
             raise SpecError(Problem(f"{field}.split", f"should be {known} for this dataset"))
         sources.append(Source(field, choice, splits[choice.split]))
     return sources
+
+
+def facts_of(task: BuiltInWorkloads, resources: Resources) -> list[DatasetFacts]:
+    return [
+        _looked_up(f"task.datasets.{index}", resources.splits, name)[STANDARD]
+        for index, name in enumerate(task.datasets)
+    ]
 
 
 def earlier_weights(init_from: str | None, resources: Resources) -> "Weights | None":

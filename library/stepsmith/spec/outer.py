@@ -1,6 +1,6 @@
 """The `outer` and `evaluation` sections."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -8,8 +8,18 @@ from stepsmith.spec.base import Integer, Number, Schedule, Section, with_default
 from stepsmith.spec.classic import SETTINGS
 
 Steps = Annotated[Integer, Field(ge=0, le=10_000_000)]
-BaselineName = Literal["adam", "adafactor", "adam_finetune", "adafactor_finetune", "no_inner_steps"]
-FROM_A_FRESH_NETWORK = ("adam", "adafactor")
+BaselineName = Literal[
+    "adam",
+    "adafactor",
+    "muon",
+    "untrained",
+    "adam_finetune",
+    "adafactor_finetune",
+    "no_inner_steps",
+]
+FROM_A_FRESH_NETWORK = ("adam", "adafactor", "muon")
+FROM_THE_LEARNED_START = ("adam_finetune", "adafactor_finetune", "no_inner_steps")
+LONG_HORIZON_FACTOR = 10
 
 
 def _a_tenth_of_the_steps(given: dict[str, Any]) -> int:
@@ -60,7 +70,19 @@ class EvaluationSpec(Section):
     """Test tasks, the same for φ and every baseline."""
     tuning_tasks: Integer = Field(20, ge=1, le=10_000)
     """Validation tasks on which a baseline tries each setting; the best few then get more."""
-    baselines: list[BaselineName] = Field(list(get_args(BaselineName)))
+    baselines: list[BaselineName] = Field(
+        ["adam", "adafactor", *FROM_THE_LEARNED_START], validate_default=True
+    )
+    """What φ is compared with. `[]` turns that off."""
+    long_tasks: Integer = Field(0, ge=0, le=100_000)
+    """`optimizer` tasks only: test tasks at ten times the horizon. 0 leaves them out."""
+
+    @field_validator("long_tasks")
+    @classmethod
+    def _enough_for_an_interval(cls, tasks: int) -> int:
+        if tasks == 1:
+            raise ValueError("should be 0, or at least 2")
+        return tasks
 
     @field_validator("baselines")
     @classmethod

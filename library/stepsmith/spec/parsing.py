@@ -18,8 +18,8 @@ MAX_SPEC_BYTES = 64 * 1024
 
 SpecSource: TypeAlias = JobSpec | Mapping[str, Any] | bytes | str | PathLike[str]
 
-_TAGGED_SECTIONS = ("task", "model", "method")
-_UNION_TAGS = ("<all>", "<each>")
+_TAGGED_SECTIONS = ("task", "model", "method", "estimator")
+_UNION_TAGS = ("<all>", "<each>", "<built in>", "<own>")
 
 
 def parse_spec(source: SpecSource, resources: Resources | None = None) -> JobSpec:

@@ -1,14 +1,14 @@
 """The `task` section."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from stepsmith.data.catalog import STANDARD
 from stepsmith.data.viewing import THUMBNAIL_SIDE
-from stepsmith.spec.base import Integer, Number, Section
+from stepsmith.spec.base import Integer, Name, Number, Section, or_alone
+from stepsmith.spec.workloads import AnyOptimizerTaskSpec
 
-Name = Annotated[str, Field(min_length=1, max_length=4096)]
 Count = Annotated[Integer, Field(ge=1, le=100_000)]
 
 
@@ -22,19 +22,13 @@ class DatasetChoice(Section):
     """Whether the mirror image of a class does."""
 
 
-def _name_alone(given: Any) -> Any:
-    return {"dataset": given} if isinstance(given, str) else given
-
-
 class FewShotTaskSpec(DatasetChoice):
     """Learn to classify new classes from a few examples of each."""
 
     kind: Literal["few_shot"]
-    extra_datasets: list[
-        Annotated[
-            DatasetChoice, BeforeValidator(_name_alone, json_schema_input_type=DatasetChoice | str)
-        ]
-    ] = Field([], max_length=15)
+    extra_datasets: list[Annotated[DatasetChoice, or_alone("dataset", DatasetChoice)]] = Field(
+        [], max_length=15
+    )
     """Training takes turns over `dataset` and these. Only `dataset` validates and tests."""
     ways: Count = Field(5, ge=2)
     """Classes in a validation or test episode."""
@@ -65,14 +59,6 @@ class SinusoidTaskSpec(Section):
     queries: Count = 100
 
 
-class OptimizerTaskSpec(Section):
-    """Learn to train a fresh classifier quickly."""
-
-    kind: Literal["optimizer"]
-    datasets: list[Name] = Field(["digits"], min_length=1, max_length=16)
-    """Tasks take turns over these."""
-
-
 TaskSpec = Annotated[
-    FewShotTaskSpec | SinusoidTaskSpec | OptimizerTaskSpec, Field(discriminator="kind")
+    FewShotTaskSpec | SinusoidTaskSpec | AnyOptimizerTaskSpec, Field(discriminator="kind")
 ]

@@ -1,22 +1,39 @@
 """Task families: seeded sources of the problems that φ learns to solve."""
 
-from stepsmith.data.built_in import load_dataset
+from functools import partial
+
+from stepsmith.data.catalog import STANDARD
 from stepsmith.resources import Resources
 from stepsmith.spec import JobSpec
-from stepsmith.spec.named import earlier_weights, preprocessing_for, sources_of
+from stepsmith.spec.named import earlier_weights, facts_of, preprocessing_for, sources_of
 from stepsmith.spec.tasks import FewShotTaskSpec, SinusoidTaskSpec
-from stepsmith.tasks.base import TaskFamily
+from stepsmith.spec.workloads import OwnWorkloads
+from stepsmith.tasks.adaptation import AdaptationFamily
 from stepsmith.tasks.few_shot import FewShotFamily
 from stepsmith.tasks.optimizer import OptimizerFamily
 from stepsmith.tasks.sinusoid import SinusoidFamily
 
 
-def family_for(spec: JobSpec, resources: Resources | None = None) -> TaskFamily:
-    if isinstance(spec.task, FewShotTaskSpec):
-        return _few_shot_family(spec, spec.task, resources or Resources())
-    if isinstance(spec.task, SinusoidTaskSpec):
-        return SinusoidFamily(spec, spec.task)
-    return OptimizerFamily(spec, [load_dataset(name) for name in spec.task.datasets])
+def family_for(
+    spec: JobSpec, resources: Resources | None = None
+) -> AdaptationFamily | OptimizerFamily:
+    task, resources = spec.task, resources or Resources()
+    if isinstance(task, FewShotTaskSpec):
+        return _few_shot_family(spec, task, resources)
+    if isinstance(task, SinusoidTaskSpec):
+        return SinusoidFamily(spec, task)
+    if isinstance(task, OwnWorkloads):
+        from stepsmith.workloads.own import own_workload
+
+        draw = partial(own_workload, task, resources.family(task.family))
+        return OptimizerFamily(task, spec.seed, draw)
+    from stepsmith.workloads.built_in import BuiltInDrawer
+
+    facts = dict(zip(task.datasets, facts_of(task, resources), strict=True))
+    datasets = {
+        name: resources.dataset(name, STANDARD, facts[name].preprocessing) for name in facts
+    }
+    return OptimizerFamily(task, spec.seed, BuiltInDrawer(task, datasets), list(datasets.values()))
 
 
 def _few_shot_family(spec: JobSpec, task: FewShotTaskSpec, resources: Resources) -> FewShotFamily:

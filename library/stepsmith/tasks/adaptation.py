@@ -1,16 +1,17 @@
 """A task that adapts φ's own start to a support set, and is judged on queries."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from stepsmith.arrays import Array, NamedArrays, Shape
+from stepsmith.data.facts import Part
 from stepsmith.networks.base import HEAD, Network
 from stepsmith.randomness import generator
 from stepsmith.runtime import tf
 from stepsmith.spec import JobSpec
-from stepsmith.tasks.base import Examples, accuracy, cross_entropy, draw_batches
+from stepsmith.tasks.base import Examples, TaskFamily, accuracy, cross_entropy, draw_batches
 
 BASELINE_STEP_FACTOR = 10
 """A baseline may take this many times φ's steps."""
@@ -50,9 +51,7 @@ class AdaptationTask(NamedTuple):
         outputs = self.network.logits(params, batch.images, context, own_statistics=True)
         return self._loss(outputs, batch.labels)
 
-    def objective(
-        self, params: Sequence[Array], losses: Array, step: Array
-    ) -> tuple[Array, NamedArrays]:
+    def objective(self, params: Sequence[Array]) -> tuple[Array, NamedArrays]:
         scores = self.score(params)
         return scores["loss"], {} if self._is_regression else {"accuracy": scores["accuracy"]}
 
@@ -76,6 +75,23 @@ class AdaptationTask(NamedTuple):
         if self._is_regression:
             return tf.reduce_mean((outputs[:, 0] - labels) ** 2)
         return cross_entropy(outputs, labels)
+
+
+class Metric(NamedTuple):
+    """The score by which φ is selected and judged."""
+
+    name: str
+    score: str
+    higher_is_better: bool
+
+
+class AdaptationFamily(TaskFamily, Protocol):
+    metric: Metric
+
+    def sample(self, part: Part, index: int) -> AdaptationTask: ...
+
+    def untaught(self) -> "AdaptationFamily":
+        """The same tasks, for a fresh network: all of its layers have to learn."""
 
 
 def start_of(phi: NamedArrays) -> NamedArrays:
@@ -105,7 +121,7 @@ def support_batches(spec: JobSpec, examples: int, index: int = 0) -> Array | Non
 def untaught(spec: JobSpec, head: str) -> JobSpec:
     return spec.model_copy(
         update={
-            "model": spec.model.model_copy(update={"head": head}),
+            "model": spec.network.model_copy(update={"head": head}),
             "method": spec.method.model_copy(update={"adapt": "all"}),
         }
     )

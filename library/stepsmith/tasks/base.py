@@ -27,44 +27,22 @@ class Task(Protocol):
     def loss(self, params: Sequence[Array], step: Array) -> Array:
         """The loss on the training batch of this step, counted from 0."""
 
-    def objective(
-        self, params: Sequence[Array], losses: Array, step: Array
-    ) -> tuple[Array, NamedArrays]:
-        """What meta-training lowers, and scalars to report beside it.
-
-        `losses` are those seen in the stretch of inner steps that led to `params`, at `step`.
-        """
-
-    def score(self, params: Sequence[Array]) -> NamedArrays:
-        """How good the final parameters are: `loss`, `diverged`, and perhaps more."""
-
-
-class Metric(NamedTuple):
-    """The score by which φ is selected and judged."""
-
-    name: str
-    score: str
-    higher_is_better: bool
+    def objective(self, params: Sequence[Array]) -> tuple[Array, NamedArrays]:
+        """What meta-training lowers, and scalars to report beside it."""
 
 
 class TaskFamily(Protocol):
     datasets: Sequence[Dataset]
-    metric: Metric
-    learns_start: bool
-    """Whether θ₀ is part of φ."""
     objective_is_log: bool
     """Whether the objective is the logarithm of the loss that is reported."""
     shapes: Sequence[Shape]
-    """θ's tensors, as a rule's φ must fit them."""
+    """θ's tensors, where a rule's φ must fit them."""
 
     def sample(self, part: Part, index: int) -> Task:
         """The same arguments always give the same task."""
 
     def random_start(self, rng: np.random.Generator) -> NamedArrays:
         """The `start/…` entries of φ, if it has any."""
-
-    def untaught(self) -> "TaskFamily":
-        """The same tasks, for a fresh network: all of its layers have to learn."""
 
 
 class Examples(NamedTuple):

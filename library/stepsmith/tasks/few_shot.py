@@ -16,9 +16,9 @@ from stepsmith.randomness import generator
 from stepsmith.spec import JobSpec
 from stepsmith.spec.tasks import FewShotTaskSpec
 from stepsmith.tasks import adaptation
-from stepsmith.tasks.adaptation import AdaptationTask
+from stepsmith.tasks.adaptation import AdaptationTask, Metric
 from stepsmith.tasks.augmentation import augmented
-from stepsmith.tasks.base import Examples, Metric
+from stepsmith.tasks.base import Examples
 from stepsmith.tasks.episodes import ClassPool, Episode
 
 _TRAINING_CLASSES_FROM_A_GROUP = 16
@@ -29,7 +29,6 @@ class FewShotFamily:
     """Training takes turns over the datasets. Only the first validates and tests."""
 
     metric = Metric("accuracy", "accuracy", higher_is_better=True)
-    learns_start = True
     objective_is_log = False
 
     def __init__(self, spec: JobSpec, task: FewShotTaskSpec, datasets: Sequence[Dataset]) -> None:
@@ -49,7 +48,7 @@ class FewShotFamily:
             )
             for dataset, choice in zip(self.datasets, task.choices, strict=True)
         ]
-        fewest = task.ways if spec.model.head == "random" else 2
+        fewest = task.ways if spec.network.head == "random" else 2
         for pool, choice in zip(self._training, task.choices, strict=True):
             if spec.outer.steps and len(pool) < fewest:
                 raise InputError(
@@ -105,5 +104,5 @@ class FewShotFamily:
     def _network(self, ways: int) -> Network:
         """Kept, because TensorFlow compiles anew once the network that it saw has been freed."""
         shape = self.datasets[0].preprocessing.shape
-        network = network_for(self._spec.model, shape, ways, self._spec.method.adapt)
+        network = network_for(self._spec.network, shape, ways, self._spec.method.adapt)
         return self._networks.setdefault(network, network)

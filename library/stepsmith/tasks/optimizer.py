@@ -1,30 +1,34 @@
-"""Optimizer tasks: train a fresh classifier, and be judged on how low its loss gets."""
+"""Optimizer tasks: train a fresh model, and be judged on its loss at the end."""
 
-from collections.abc import Sequence
+import math
+import threading
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from stepsmith.arrays import Array, NamedArrays
+from stepsmith.arrays import Array, NamedArrays, Shape
 from stepsmith.data.dataset import Dataset
-from stepsmith.data.facts import PARTS, Part
-from stepsmith.data.preprocessing import network_inputs
-from stepsmith.networks import network_for
-from stepsmith.networks.base import Network
+from stepsmith.data.facts import Part
 from stepsmith.randomness import generator
 from stepsmith.runtime import tf
-from stepsmith.spec import JobSpec
-from stepsmith.tasks.base import Examples, Metric, accuracy, cross_entropy, draw_batches
+from stepsmith.spec.workloads import Objective, OptimizerTaskSpec
+from stepsmith.workloads.base import SCORED_EXAMPLES, Model, Pairs, PureWorkload, drawn
 
-_LOSS_FLOOR = 1e-6  # float32 cross-entropy reaches exactly 0, whose logarithm is no objective
+LOSS_FLOOR = 1e-8  # float32 cross-entropy reaches exactly 0, whose logarithm is no objective
+_SCORED_AT_ONCE = 256
 
 
 class OptimizerTask(NamedTuple):
-    network: Network
+    model: Model
+    batch_size: int
+    goal: Objective
     initial_params: list[Array]
-    training: Examples
-    batches: Array | None
-    held_out: Examples
+    training: Pairs
+    order: Array
+    """A permutation of the training examples."""
+    held_out: Pairs
+    horizon: Array
 
     def start(self, phi: NamedArrays) -> tuple[list[Array], None]:
         return self.initial_params, None
@@ -32,87 +36,83 @@ class OptimizerTask(NamedTuple):
     def prepared(self, arrays: None) -> "OptimizerTask":
         return self
 
+    def with_horizon(self, steps: int) -> "OptimizerTask":
+        return self._replace(horizon=np.array(steps, np.int32))
+
     def readings(self, params: Sequence[Array]) -> NamedArrays:
         return {}
 
     def loss(self, params: Sequence[Array], step: Array) -> Array:
-        return self._loss_on(params, self.training.batch(self.batches, step))
+        # The order twice, turned by the epoch in between: a new shuffle for each epoch, from an
+        # array whose shape does not depend on the horizon.
+        count = self.training.size
+        places = tf.cast(step, tf.int64) * self.batch_size + np.arange(self.batch_size)
+        turned = (tf.gather(self.order, places % count) + places // count) % count
+        return self.model.loss(params, self.training.at(tf.gather(self.order, turned)), step)
 
-    def objective(
-        self, params: Sequence[Array], losses: Array, step: Array
-    ) -> tuple[Array, NamedArrays]:
-        """The mean log loss after each step: the logarithm makes late progress count too."""
-        after_each_step = tf.concat([losses[1:], [self.loss(params, step)]], 0)
-        return tf.reduce_mean(tf.math.log(after_each_step + _LOSS_FLOOR)), {}
+    def final_loss(self, params: Sequence[Array], which: Objective) -> Array:
+        pairs = self.training if which == "training_loss" else self.held_out
+        count = min(pairs.size, SCORED_EXAMPLES)
+        chunks = math.ceil(count / _SCORED_AT_ONCE)
+        rows = np.arange(count // chunks * chunks).reshape(chunks, -1)
+        losses = tf.map_fn(
+            lambda each: self.model.loss(params, pairs.at(each), each[0]),
+            tf.constant(rows),
+            fn_output_signature=params[0].dtype,
+            parallel_iterations=1,
+        )
+        return tf.reduce_mean(losses)
 
-    def score(self, params: Sequence[Array]) -> NamedArrays:
-        """A run that ends above its starting loss has diverged, and scores that starting loss.
-
-        One run at 1e30 would otherwise widen the interval until a bad φ looked `unclear`.
-        """
-        at_start = self._loss_on(self.initial_params, self.training)
-        at_end = self._loss_on(params, self.training)
-        diverged = ~(at_end <= at_start)
-        context = self.network.context(params, self.training.images)
-        logits = self.network.logits(params, self.held_out.images, context)
-        return {
-            "loss": tf.where(diverged, at_start, at_end),
-            "held_out_loss": cross_entropy(logits, self.held_out.labels),
-            "accuracy": accuracy(logits, self.held_out.labels),
-            "diverged": diverged,
-        }
-
-    def _loss_on(self, params: Sequence[Array], examples: Examples) -> Array:
-        return cross_entropy(self.network.logits(params, examples.images), examples.labels)
+    def objective(self, params: Sequence[Array]) -> tuple[Array, NamedArrays]:
+        """The logarithm gives every task a like weight, and makes late progress count."""
+        return tf.math.log(tf.maximum(self.final_loss(params, self.goal), LOSS_FLOOR)), {}
 
 
 class OptimizerFamily:
-    """Every task fits the training examples, from a start and batches of its own.
+    """Training and validation take turns over the first workloads; the test has the next ones."""
 
-    Only test tasks see the test examples, as their held-out set.
-    """
-
-    metric = Metric("final_training_loss", "loss", higher_is_better=False)
-    learns_start = False
     objective_is_log = True
+    shapes: Sequence[Shape] = ()
 
-    def __init__(self, spec: JobSpec, datasets: Sequence[Dataset]) -> None:
-        self._spec = spec
-        self.datasets: Sequence[Dataset] = [dataset.by_example() for dataset in datasets]
-        self._networks = [
-            network_for(spec.model, dataset.preprocessing.shape, len(dataset.parts["train"]))
-            for dataset in self.datasets
-        ]
-        self._examples = [
-            {part: _all_examples(dataset, part) for part in PARTS} for dataset in self.datasets
-        ]
-        self.shapes: Sequence[tuple[int, ...]] = list(self._networks[0].shapes.values())
+    def __init__(
+        self,
+        task: OptimizerTaskSpec,
+        seed: int,
+        draw: Callable[[np.random.Generator, int], PureWorkload],
+        datasets: Sequence[Dataset] = (),
+    ) -> None:
+        self.spec, self.datasets, self._seed, self._draw = task, datasets, seed, draw
+        self._workloads: dict[int, PureWorkload] = {}
+        self._drawing = threading.Lock()
 
     def random_start(self, rng: np.random.Generator) -> NamedArrays:
         return {}
 
-    def untaught(self) -> "OptimizerFamily":
-        return self
+    def workload(self, number: int) -> PureWorkload:
+        with self._drawing:
+            if number not in self._workloads:
+                rng = generator(self._seed, "workload", number)
+                self._workloads[number] = self._draw(rng, number)
+            return self._workloads[number]
+
+    def workload_number(self, part: Part, index: int) -> int:
+        return index % self.spec.workloads + (self.spec.workloads if part == "test" else 0)
 
     def sample(self, part: Part, index: int) -> OptimizerTask:
-        spec, turn = self._spec, index % len(self.datasets)
-        network, examples = self._networks[turn], self._examples[turn]
-        rng = generator(spec.seed, part, index)
-        start = network.random_start(rng)
-        params = [
-            tf.constant(start[name]) if name in start else tf.zeros(shape)
-            for name, shape in network.shapes.items()
-        ]
-        training = examples["train"]
-        # One batch more than steps: the objective looks at the last parameters too.
-        steps = spec.method.inner_steps + 1
-        batches = draw_batches(rng, len(training.labels), spec.method.batch_size, steps)
-        held_out = examples["test" if part == "test" else "validation"]
-        return OptimizerTask(network, params, training, batches, held_out)
+        return self.task_on(self.workload_number(part, index), part, index)
 
-
-def _all_examples(dataset: Dataset, part: Part) -> Examples:
-    classes = [each.images for each in dataset.parts[part]]
-    labels = np.arange(len(classes), dtype=np.int32).repeat([len(images) for images in classes])
-    images = network_inputs(np.concatenate(classes), dataset.preprocessing.invert)
-    return Examples(tf.constant(images), tf.constant(labels))
+    def task_on(self, number: int, part: Part, index: int) -> OptimizerTask:
+        """Outside training a workload has one horizon, for which a baseline can be tuned."""
+        workload, rng = self.workload(number), generator(self._seed, part, index)
+        horizon_rng = rng if part == "train" else generator(self._seed, "horizon", number)
+        horizon, training = drawn(horizon_rng, self.spec.horizon), workload.examples["train"]
+        return OptimizerTask(
+            workload.model,
+            workload.batch_size,
+            self.spec.objective,
+            [tf.constant(value) for value in workload.model.initial_params(rng)],
+            training,
+            tf.constant(rng.permutation(training.size)),
+            workload.examples["test" if part == "test" else "validation"],
+            np.array(horizon, np.int32),
+        )

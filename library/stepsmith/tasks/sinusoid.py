@@ -12,19 +12,18 @@ from stepsmith.randomness import generator
 from stepsmith.spec import JobSpec
 from stepsmith.spec.tasks import SinusoidTaskSpec
 from stepsmith.tasks import adaptation
-from stepsmith.tasks.adaptation import AdaptationTask
-from stepsmith.tasks.base import Examples, Metric
+from stepsmith.tasks.adaptation import AdaptationTask, Metric
+from stepsmith.tasks.base import Examples
 
 
 class SinusoidFamily:
     metric = Metric("mean_squared_error", "loss", higher_is_better=False)
-    learns_start = True
     objective_is_log = False
     datasets: Sequence[Dataset] = ()
 
     def __init__(self, spec: JobSpec, task: SinusoidTaskSpec) -> None:
         self._spec, self._task = spec, task
-        self._network = network_for(spec.model, (1,), 1, spec.method.adapt)
+        self._network = network_for(spec.network, (1,), 1, spec.method.adapt)
         self.shapes: Sequence[Shape] = adaptation.rule_shapes(self._network)
 
     def random_start(self, rng: np.random.Generator) -> NamedArrays:

@@ -1,17 +1,21 @@
 """`stepsmith.train`: the same run as a job, in this process."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from os import PathLike
+from typing import Any
 
 from stepsmith.errors import DivergedError
+from stepsmith.family import Family
 from stepsmith.learned import Learned
 from stepsmith.local_resources import LocalResources
 from stepsmith.resources import Resources
 from stepsmith.result import Result
 from stepsmith.series import Curves
-from stepsmith.spec import JobSpec, SpecSource, parse_spec
+from stepsmith.spec import JobSpec, SpecSource, parse_spec, read_spec
+from stepsmith.spec.base import with_defaults
 from stepsmith.training.observer import Observer
 from stepsmith.training.run import Run
 from stepsmith.training.state import TrainingState
@@ -49,15 +53,31 @@ class _Recorder(Observer):
 
 
 def train(
-    spec: SpecSource, *, out: str | PathLike[str] | None = None, on_step: StepCallback | None = None
+    spec: SpecSource,
+    *,
+    family: Family | None = None,
+    out: str | PathLike[str] | None = None,
+    on_step: StepCallback | None = None,
 ) -> Trained:
     """Meta-train and evaluate. `spec` is a mapping, or the path of a JSON file.
 
+    `family` gives an `optimizer` task your own workloads.
     The file `out` is kept up to date with the best φ, so it outlives an interrupt. If the run
     diverges, the `DivergedError` carries the last good φ as `learned`.
     """
-    with LocalResources() as resources:
-        return train_with(parse_spec(spec, resources), resources, out, on_step)
+    with LocalResources(family=family) as resources:
+        parsed = parse_spec(with_family(read_spec(spec), family), resources)
+        return train_with(parsed, resources, out, on_step)
+
+
+def with_family(spec: dict[str, Any], family: Family | None) -> dict[str, Any]:
+    """The spec records the function's name; the resources hold the function."""
+    if family is None:
+        return spec
+    name = re.sub(r"\W", "", getattr(family, "__name__", ""), flags=re.ASCII)[:100] or "family"
+    return spec | {
+        "task": with_defaults(spec.get("task", {}), {"kind": "optimizer", "family": name})
+    }
 
 
 def train_with(

@@ -9,7 +9,8 @@ import numpy as np
 import stepsmith
 from stepsmith.data.dataset import class_marks, split_digest
 from stepsmith.errors import DivergedError
-from stepsmith.evaluation.evaluator import Evaluator
+from stepsmith.evaluation.adaptation import AdaptationEvaluator
+from stepsmith.evaluation.optimizers import OptimizerEvaluator
 from stepsmith.resources import Resources
 from stepsmith.result import Protocol, Result
 from stepsmith.runtime import device_name, tf
@@ -17,6 +18,7 @@ from stepsmith.spec import JobSpec
 from stepsmith.spec.named import earlier_weights
 from stepsmith.tasks import family_for
 from stepsmith.tasks.few_shot import FewShotFamily
+from stepsmith.tasks.optimizer import OptimizerFamily
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.state import Best, TrainingState
 from stepsmith.training.trainer import Trainer
@@ -41,8 +43,13 @@ class Run:
         self._trained_classes = set(earlier.metadata.trained_classes if earlier else [])
         for dataset in self.family.datasets if spec.outer.steps else []:
             self._trained_classes |= class_marks(dataset.parts["train"])
-        self._trainer = Trainer(spec, self.family, self._device, earlier)
-        self._evaluator = Evaluator(spec, self.family, self._device, self._on_progress)
+        family, device, on_progress = self.family, self._device, self._on_progress
+        self._trainer = trainer = Trainer(spec, family, device, earlier, on_progress)
+        self._evaluator = (
+            OptimizerEvaluator(spec, family, trainer.stepper, trainer.scorer, device, on_progress)
+            if isinstance(family, OptimizerFamily)
+            else AdaptationEvaluator(spec, family, device, on_progress)
+        )
 
     def train(self, state: TrainingState | None = None) -> TrainingState:
         """Go on from a checkpoint, or from the start. However it ends, the best φ is kept."""
@@ -79,7 +86,8 @@ class Run:
             tuning_tasks=sizes.tuning_tasks,
             weights_step=weights.metadata.step,
         )
-        result = self._evaluator.result((state.best or state).phi, protocol)
+        phi, untrained = (state.best or state).phi, self._trainer.untrained_phi()
+        result = self._evaluator.result(phi, untrained, protocol)
         log.info("Evaluated for %.0f s", time.monotonic() - began)
         return result
 
@@ -101,7 +109,6 @@ class Run:
         return Weights({name: np.asarray(value) for name, value in chosen.phi.items()}, metadata)
 
     def _step(self, state: TrainingState, previous: TrainingState) -> TrainingState:
-        self._on_progress()
         outer = self._spec.outer
         after, points, largest_weight = self._trainer.step(state)
         is_due = after.step % outer.validate_every == 0 or after.step == outer.steps
@@ -126,14 +133,9 @@ class Run:
         return state
 
     def _validate(self, state: TrainingState) -> tuple[TrainingState, dict[str, float]]:
-        runs = self._evaluator.validate(state.phi)
-        points = {
-            f"validation_{name}": float(runs.scores[name].mean(dtype=np.float32))
-            for name in ("loss", "accuracy")
-            if name in runs.scores
-        }
+        means, merit = self._evaluator.validate(state.phi)
+        points = {f"validation_{name}": value for name, value in means.items()}
         log.info("Step %d: %s", state.step, ", ".join(f"{k} {v:.4g}" for k, v in points.items()))
-        merit = runs.merit(self.family.metric)
         if state.best is None or merit > state.best.merit:
             state = state._replace(best=Best(state.step, state.phi, merit))
         return state, points
@@ -144,6 +146,8 @@ class Run:
         return sum(len(each.images) for each in self.family.datasets[0].parts["test"])
 
     def _tests_unseen_classes(self) -> bool:
+        if isinstance(self.family, OptimizerFamily):
+            return False
         if not self.family.datasets:
             return True  # every task is drawn anew
         judged = self.family.datasets[0]

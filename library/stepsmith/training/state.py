@@ -1,5 +1,6 @@
 """All that a run needs in order to go on, and its form on disk."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from stepsmith import tensor_file
@@ -23,12 +24,15 @@ class TrainingState(NamedTuple):
     phi: NamedArrays
     outer_state: NamedArrays
     best: Best | None = None
+    memories: tuple[NamedArrays, ...] = ()
+    """The estimator's, for each place in the meta-batch."""
 
     def to_bytes(self) -> bytes:
         groups = {
             "phi": self.phi,
             "outer": self.outer_state,
             "best": self.best.phi if self.best else {},
+            **{f"memory{place}": memory for place, memory in enumerate(self.memories)},
         }
         tensors = {
             f"{group}/{name}": value
@@ -36,15 +40,18 @@ class TrainingState(NamedTuple):
             for name, value in arrays.items()
         }
         best = self.best and {"step": self.best.step, "merit": self.best.merit}
-        return tensor_file.encode(_KIND, tensors, {"step": self.step, "best": best})
+        return tensor_file.encode(
+            _KIND, tensors, {"step": self.step, "best": best, "memories": len(self.memories)}
+        )
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "TrainingState":
         tensors, metadata = tensor_file.decode(_KIND, content)
-        groups: dict[str, NamedArrays] = {"phi": {}, "outer": {}, "best": {}}
+        groups: dict[str, NamedArrays] = defaultdict(dict)
         for key, value in tensors.items():
             group, name = key.split("/", 1)
             groups[group][name] = value
         best = metadata["best"]
         best = best and Best(best["step"], groups["best"], tuple(best["merit"]))
-        return cls(metadata["step"], groups["phi"], groups["outer"], best)
+        memories = tuple(groups[f"memory{place}"] for place in range(metadata["memories"]))
+        return cls(metadata["step"], groups["phi"], groups["outer"], best, memories)

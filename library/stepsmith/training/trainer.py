@@ -2,23 +2,25 @@
 
 import logging
 import zlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from stepsmith.arrays import Array, NamedArrays
+from stepsmith.estimators import estimator_for
+from stepsmith.estimators.base import Estimate
+from stepsmith.optimizer_runs import Scorer, Stepper
 from stepsmith.parallel import on_all_cores
 from stepsmith.randomness import generator
 from stepsmith.rules import classic_rule, rule_for
-from stepsmith.rules.base import Signal, progress_at, schedule_factor
+from stepsmith.rules.base import Signal, schedule_factor
 from stepsmith.runtime import compiled, tf, xp
 from stepsmith.spec import JobSpec
 from stepsmith.spec.methods import has_same_phi
 from stepsmith.tasks.adaptation import START
 from stepsmith.tasks.base import TaskFamily
-from stepsmith.training.backprop import Backprop, Estimate
 from stepsmith.training.state import TrainingState
-from stepsmith.unroll import Unroll
 from stepsmith.weights import Weights
 
 log = logging.getLogger(__name__)
@@ -39,21 +41,26 @@ class Trainer:
         family: TaskFamily,
         device: str = "/CPU:0",
         earlier: Weights | None = None,
+        on_progress: Callable[[], None] = lambda: None,
     ) -> None:
         self._spec, self._family, self._device, self._earlier = spec, family, device, earlier
         # Under the same seed, a job that extends another must not draw its tasks again.
         self._first_task = 1 + (zlib.crc32(earlier.to_bytes()) if earlier else 0)
-        method, outer = spec.method, spec.outer
-        self._rule = rule_for(method)
-        unroll = Unroll(self._rule, method.inner_steps, method.second_order)
-        self._estimator = Backprop(unroll, method.truncation)
+        self._on_progress, outer = on_progress, spec.outer
+        # Validation shares these, and with them what they have compiled.
+        self.stepper, self.scorer = Stepper(rule_for(spec.method)), Scorer()
+        self._estimator = estimator_for(spec, family, self.stepper, self.scorer)
         self._outer_rule = classic_rule(outer.optimizer, outer.learning_rate, outer.settings)
         self._apply = compiled(self._apply_estimate)
 
-    def initial_state(self) -> TrainingState:
+    def untrained_phi(self) -> NamedArrays:
         rng = generator(self._spec.seed, "phi")
         phi = self._family.random_start(rng)
-        phi |= self._rule.initial_phi(rng, self._family.shapes)
+        phi |= self.stepper.rule.initial_phi(rng, self._family.shapes)
+        return {name: tf.constant(phi[name], tf.float32) for name in sorted(phi)}
+
+    def initial_state(self) -> TrainingState:
+        phi = self.untrained_phi()
         if earlier := self._earlier:
             keeps_rule = has_same_phi(self._spec.method, earlier.metadata.spec.method)
             if not keeps_rule:
@@ -66,15 +73,17 @@ class Trainer:
         step = state.step + 1
         size = self._spec.outer.meta_batch
         first = self._first_task + state.step * size
-        estimates = on_all_cores(
-            lambda index: self._estimator.estimate(state.phi, self._family.sample("train", index)),
-            range(first, first + size),
-            self._device,
-        )
+
+        def at(place: int) -> tuple[Estimate, NamedArrays]:
+            self._on_progress()
+            memory = state.memories[place] if state.memories else {}
+            return self._estimator.estimate(state.phi, first + place, memory)
+
+        estimates, memories = zip(*on_all_cores(at, range(size), self._device), strict=True)
         phi, outer_state, points, largest_weight = self._apply(
-            state.phi, state.outer_state, estimates, np.float32(step)
+            state.phi, state.outer_state, list(estimates), np.float32(step)
         )
-        after = state._replace(step=step, phi=phi, outer_state=outer_state)
+        after = state._replace(step=step, phi=phi, outer_state=outer_state, memories=memories)
         return Step(
             after, {name: float(value) for name, value in points.items()}, float(largest_weight)
         )
@@ -88,7 +97,7 @@ class Trainer:
         norm = tf.linalg.global_norm(gradients)
         if outer.clip_norm is not None:
             gradients, _ = tf.clip_by_global_norm(gradients, outer.clip_norm, norm)
-        scale = schedule_factor(xp, outer.schedule, progress_at(xp, t, outer.steps))
+        scale = schedule_factor(xp, outer.schedule, t, outer.steps)
         values, outer_state = self._outer_rule.update(
             xp, {}, outer_state, [phi[name] for name in names], Signal(gradients, t, scale=scale)
         )

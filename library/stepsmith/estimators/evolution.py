@@ -1,0 +1,59 @@
+"""Antithetic evolution strategies on whole runs.
+
+With ε standard normal, and the same start and batches for both signs:
+
+    ∇ ≈ ε · (L(φ + σε) − L(φ − σε)) / 2σ
+
+This sees a run's end, so it cannot teach the greed that a truncated gradient does.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from stepsmith.arrays import NamedArrays
+from stepsmith.estimators.base import Estimate
+from stepsmith.optimizer_runs import Scorer, Stepper
+from stepsmith.randomness import generator
+from stepsmith.spec.estimators import EvolutionSpec, PersistentEvolutionSpec
+from stepsmith.tasks.optimizer import OptimizerTask
+
+Settings = TypeVar("Settings", EvolutionSpec, PersistentEvolutionSpec)
+
+
+@dataclass
+class Antithetic(Generic[Settings]):
+    settings: Settings
+    seed: int
+    sample: Callable[[int], OptimizerTask]
+    stepper: Stepper
+    scorer: Scorer
+
+    def _pair(self, phi: NamedArrays, index: int) -> tuple[NamedArrays, list[NamedArrays]]:
+        """ε, and φ + σε and φ − σε."""
+        rng, sigma = generator(self.seed, "perturbation", index), self.settings.sigma
+        centre = {name: np.asarray(phi[name]) for name in sorted(phi)}
+        noise = {name: rng.standard_normal(x.shape).astype(x.dtype) for name, x in centre.items()}
+        return noise, [
+            {name: x + step * noise[name] for name, x in centre.items()} for step in (sigma, -sigma)
+        ]
+
+    def _estimate(self, losses: Sequence[float], gap: float, noise: NamedArrays) -> Estimate:
+        half, bound = gap / 2, self.settings.clip or np.inf
+        slope = min(max(half, -bound), bound) / self.settings.sigma
+        mean = np.array(np.mean(losses), np.float32)
+        return Estimate(mean, {name: slope * value for name, value in noise.items()}, {})
+
+
+class Evolution(Antithetic[EvolutionSpec]):
+    def estimate(
+        self, phi: NamedArrays, index: int, memory: NamedArrays
+    ) -> tuple[Estimate, NamedArrays]:
+        task, (noise, pair) = self.sample(index), self._pair(phi, index)
+        first = self.scorer.first_loss(task, task.goal)
+        up, down = (
+            self.scorer.log_goal(task, self.stepper.run(each, task).params, first) for each in pair
+        )
+        return self._estimate([up, down], up - down, noise), {}

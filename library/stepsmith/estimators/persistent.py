@@ -1,0 +1,62 @@
+"""Persistent evolution strategies (Vicol, Metz and Sohl-Dickstein, 2021).
+
+A pair of runs lasts over many outer steps, with new noise ε in each window. What a window adds to
+the objective is credited to ξ, the sum of all the noise so far:
+
+    ∇ ≈ ξ · (ΔL⁺ − ΔL⁻) / 2σ
+
+The ΔL of a run add up to its final objective, so its estimates add up to that one's gradient.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stepsmith.arrays import Array, NamedArrays
+from stepsmith.estimators.base import Estimate
+from stepsmith.estimators.evolution import Antithetic
+from stepsmith.runtime import tf
+from stepsmith.spec.estimators import PersistentEvolutionSpec
+from stepsmith.tasks.optimizer import OptimizerTask
+from stepsmith.unroll import Carry
+
+_TASK = "task"
+
+
+class _Pair(NamedTuple):
+    carries: list[Carry]
+    xi: NamedArrays
+    gap: Array
+    """L⁺ − L⁻, after the window before."""
+
+
+class PersistentEvolution(Antithetic[PersistentEvolutionSpec]):
+    def estimate(
+        self, phi: NamedArrays, index: int, memory: NamedArrays
+    ) -> tuple[Estimate, NamedArrays]:
+        task_index = memory.get(_TASK, np.array(index))
+        task = self.sample(task_index.item())
+        before, (noise, pair) = self._recalled(phi, task, memory), self._pair(phi, index)
+        left = int(task.horizon) - int(before.carries[0].steps_taken)
+        carries = [
+            self.stepper.advance(each, task, carry, min(left, self.settings.truncation))
+            for each, carry in zip(pair, before.carries, strict=True)
+        ]
+        first = self.scorer.first_loss(task, task.goal)
+        up, down = (self.scorer.log_goal(task, carry.params, first) for carry in carries)
+        xi = {name: before.xi[name] + noise[name] for name in noise}
+        estimate = self._estimate([up, down], up - down - float(before.gap), xi)
+        if left <= self.settings.truncation:
+            return estimate, {}
+        arrays = tf.nest.flatten(_Pair(carries, xi, up - down))
+        return estimate, {_TASK: task_index} | {str(n): np.asarray(x) for n, x in enumerate(arrays)}
+
+    def _recalled(self, phi: NamedArrays, task: OptimizerTask, memory: NamedArrays) -> _Pair:
+        zeros = {name: np.zeros_like(value) for name, value in phi.items()}
+        fresh = _Pair([self.stepper.first_carry(task)] * 2, zeros, 0.0)
+        if not memory:
+            return fresh
+        pair: _Pair = tf.nest.pack_sequence_as(
+            fresh, [memory[str(n)] for n in range(len(memory) - 1)]
+        )
+        return pair

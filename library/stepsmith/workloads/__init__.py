@@ -1,0 +1,1 @@
+"""What an optimizer is trained on: a model, its loss and its data."""

@@ -1,0 +1,52 @@
+"""A workload as runs need it: a pure model, and examples that are ready for it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepsmith.arrays import Array
+from stepsmith.data.facts import Part
+from stepsmith.runtime import tf
+from stepsmith.spec.workloads import Range
+
+SCORED_EXAMPLES = 2048
+"""The most that a run's final loss is measured on."""
+
+
+class Pairs(NamedTuple):
+    inputs: Array
+    targets: Array
+
+    def at(self, rows: Array) -> "Pairs":
+        picked: Pairs = tf.nest.map_structure(lambda array: tf.gather(array, rows), self)
+        return picked
+
+    @property
+    def size(self) -> int:
+        return int(self.targets.shape[0])
+
+
+class Model(Protocol):
+    """Hashable: equal models share their compiled functions."""
+
+    @property
+    def suits_xla(self) -> bool: ...
+
+    def initial_params(self, rng: np.random.Generator) -> list[NDArray[Any]]: ...
+
+    def loss(self, params: Sequence[Array], batch: Pairs, step: Array) -> Array: ...
+
+
+class PureWorkload(NamedTuple):
+    name: str
+    model: Model
+    batch_size: int
+    examples: dict[Part, Pairs]
+
+
+def drawn(rng: np.random.Generator, ends: Range) -> int:
+    low, high = ends
+    return min(int(math.exp(rng.uniform(math.log(low), math.log(high + 1))) + 1e-9), high)
