@@ -26,8 +26,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The slowest file goes first, so that one core is not left to finish it alone."""
-    items.sort(key=lambda item: "end_to_end" not in item.nodeid)
+    """The slowest files go first, so that one core is not left to finish them alone."""
+    slow = ("tests/worker/", "tests/cli/", "tests/test_docs", "tests/dashboard/")
+    items.sort(key=lambda item: not item.nodeid.startswith(slow))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -45,7 +46,7 @@ def _isolated_environment(tmp_path_factory):
     """No test sees the user's own service or home, or downloads from outside this machine."""
     with pytest.MonkeyPatch.context() as patch, socket.socket() as never_listens:
         never_listens.bind(("127.0.0.1", 0))
-        for name in [name for name in os.environ if name.startswith("STEPSMITH_")]:
+        for name in [name for name in os.environ if name.startswith(("STEPSMITH_", "AWS_"))]:
             patch.delenv(name)
         patch.setenv("STEPSMITH_HOME", str(tmp_path_factory.mktemp("home")))
         for mirror in ("STEPSMITH_OMNIGLOT_URL", "STEPSMITH_FASHION_MNIST_URL"):
@@ -69,15 +70,21 @@ def real_fashion_mnist():
 
 @pytest.fixture(scope="session")
 def postgres():
-    with servers.postgres() as create_database:
-        yield create_database
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with servers.S3() as server:
+        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/jobs.db"
-    return request.getfixturevalue("postgres")()
+    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture

@@ -1,14 +1,20 @@
 """Who may call. With a token, whoever has it; without one, only programs on this machine."""
 
+import hmac
 import ipaddress
-import secrets
+import time
 from urllib.parse import urlsplit
 
 from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
 from pydantic import SecretStr
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stepsmith_api.problems import problem
+
+SIGN_IN = "/sign-in"
+COOKIE = "stepsmith_session"
+SESSION_SECONDS = 14 * 24 * 3600
 
 
 def is_loopback(host: str | None) -> bool:
@@ -16,6 +22,16 @@ def is_loopback(host: str | None) -> bool:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
+
+
+def is_the_token(given: bytes, token: SecretStr) -> bool:
+    return hmac.compare_digest(given, token.get_secret_value().encode())
+
+
+def session_until(end: int, token: SecretStr) -> str:
+    """A browser holds this and not the token. Every API process can check it, with no table."""
+    signature = hmac.digest(token.get_secret_value().encode(), b"session %d" % end, "sha256")
+    return f"{end}.{signature.hex()}"
 
 
 class AccessGuard:
@@ -28,31 +44,43 @@ class AccessGuard:
 
     def _refusal(self, request: Request) -> Response | None:
         if self._token is None:
-            return _refuse_web_pages(request)
+            return _refuse_other_hosts(request) or _refuse_other_sites(request)
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        expected = self._token.get_secret_value().encode()
-        is_right = scheme.lower() == "bearer" and secrets.compare_digest(
-            given.encode("latin-1"), expected
-        )
-        if is_right or request.scope["path"] == "/health":
+        if scheme.lower() == "bearer" and is_the_token(given.encode("latin-1"), self._token):
             return None
+        path = request.scope["path"]
+        if path in ("/health", SIGN_IN) or _is_session(
+            request.cookies.get(COOKIE, ""), self._token
+        ):
+            return _refuse_other_sites(request)
+        if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+            return RedirectResponse(SIGN_IN, 303)
         detail = "send the server's STEPSMITH_TOKEN as `Authorization: Bearer …`"
         return problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
 
 
-def _refuse_web_pages(request: Request) -> Response | None:
-    """Any page in the user's browser can reach loopback, directly or by rebinding its own name."""
-    host = request.headers.get("host", "")
+def _is_session(cookie: str, token: SecretStr) -> bool:
+    end = cookie.partition(".")[0][:12]
+    return (
+        end.isdecimal()
+        and int(end) > time.time()
+        and hmac.compare_digest(cookie.encode(), session_until(int(end), token).encode())
+    )
+
+
+def _refuse_other_hosts(request: Request) -> Response | None:
+    """Any page in the user's browser can reach loopback, by rebinding its own name."""
     try:
-        is_local = is_loopback(urlsplit(f"//{host}").hostname)
+        if is_loopback(urlsplit(f"//{request.headers.get('host', '')}").hostname):
+            return None
     except ValueError:
-        is_local = False
-    if not is_local:
-        return problem(
-            403, "without STEPSMITH_TOKEN, the Host must be localhost or a loopback address"
-        )
-    if request.headers.get("origin", f"http://{host}") != f"http://{host}":
-        return problem(
-            403, "without STEPSMITH_TOKEN, pages of other sites may not call this server"
-        )
-    return None
+        pass
+    return problem(403, "without STEPSMITH_TOKEN, the Host must be localhost or a loopback address")
+
+
+def _refuse_other_sites(request: Request) -> Response | None:
+    """The scheme is not compared, as a proxy in front may speak TLS."""
+    host = request.headers.get("host", "")
+    if request.headers.get("origin") in (None, f"http://{host}", f"https://{host}"):
+        return None
+    return problem(403, "pages of other sites may not call this server")

@@ -10,9 +10,21 @@ from pydantic.json_schema import models_json_schema
 
 import stepsmith
 from stepsmith.spec import JobSpec
+from stepsmith.spec.sweep import SweepSpec
 from stepsmith_api.access import AccessGuard
+from stepsmith_api.feed import Feed
 from stepsmith_api.problems import ProblemDocument, answer_errors_as_problems, documented
-from stepsmith_api.routes import datasets, events, health, jobs, outputs
+from stepsmith_api.routes import (
+    datasets,
+    events,
+    health,
+    jobs,
+    outputs,
+    prometheus,
+    sign_in,
+    sweeps,
+    workers,
+)
 from stepsmith_shared.backend import Backend
 
 _INGESTIONS_AT_ONCE = 2
@@ -23,11 +35,13 @@ def create_app(backend: Backend, is_closing: Callable[[], bool]) -> FastAPI:
     app = FastAPI(title="stepsmith", version=stepsmith.__version__, redoc_url=None)
     app.state.backend, app.state.is_closing = backend, is_closing
     app.state.ingestion_slots = asyncio.Semaphore(_INGESTIONS_AT_ONCE)
+    app.state.feed = Feed(backend.database, backend.settings.max_streams)
     app.add_middleware(AccessGuard, token=backend.settings.token)
     answer_errors_as_problems(app)
-    for module in (jobs, outputs, events, datasets):
+    for module in (jobs, outputs, events, sweeps, datasets, workers, prometheus):
         app.include_router(module.router, responses=documented(401, 403, 503))
     app.include_router(health.router, responses=documented(403))
+    app.include_router(sign_in.router)
     _document_hand_read_models(app)
     return app
 
@@ -38,10 +52,16 @@ def _document_hand_read_models(app: FastAPI) -> None:
 
     @cache
     def openapi() -> dict[str, Any]:
-        models = [(JobSpec, "validation"), (ProblemDocument, "serialization")]
+        models = [
+            (JobSpec, "validation"),
+            (SweepSpec, "validation"),
+            (ProblemDocument, "serialization"),
+        ]
         _, schemas = models_json_schema(models, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
         document = generated()
         document["components"]["schemas"] |= schemas["$defs"]
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{}, {"token": []}]
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

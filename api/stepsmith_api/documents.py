@@ -1,18 +1,23 @@
 """The JSON that the API answers with."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+import sqlalchemy as sa
 from fastapi import Response
 from pydantic import BaseModel, Field
 
 from stepsmith.data.catalog import BUILT_IN, STANDARD
 from stepsmith.data.dataset_file import Skipped
 from stepsmith.data.facts import DatasetFacts, Part
-from stepsmith.result import Document
+from stepsmith.result import Document, Figure
+from stepsmith.status import Status
 from stepsmith_shared.datasets import Upload
-from stepsmith_shared.jobs import Job, Status
-from stepsmith_shared.metrics import Series
+from stepsmith_shared.jobs import Job
+from stepsmith_shared.routing import needs_of
+from stepsmith_shared.thinning import Series
+from stepsmith_shared.workers import live_workers, routes_taken_by
 
 
 class JobError(Document):
@@ -34,10 +39,34 @@ class JobDocument(Document):
     started_at: datetime | None
     finished_at: datetime | None
     error: JobError | None
+    waiting_for: str | None
+    """If it is queued and no live worker can run it: what it needs."""
+    worker_id: str | None
+    """Of its last attempt."""
+    sweep_id: str | None
+    steps_per_second: float | None
+    seconds_left: float | None
+    """Of training, at that pace. The evaluation comes after."""
 
     @classmethod
-    def of(cls, job: Job) -> "JobDocument":
-        return cls.model_validate({**vars(job), "name": job.spec["name"]})
+    def of(cls, connection: sa.Connection, job: Job) -> "JobDocument":
+        return cls.each_of(connection, [job])[0]
+
+    @classmethod
+    def each_of(cls, connection: sa.Connection, jobs: Sequence[Job]) -> list["JobDocument"]:
+        live = live_workers(connection) if any(job.status == "queued" for job in jobs) else []
+        served = routes_taken_by(each.worker for each in live)
+
+        def derived(job: Job) -> dict[str, Any]:
+            is_stranded = job.status == "queued" and job.route not in served
+            left, pace = job.spec["outer"]["steps"] - job.step, job.steps_per_second
+            return {
+                "name": job.spec["name"],
+                "waiting_for": needs_of(job.route) if is_stranded else None,
+                "seconds_left": left / pace if pace else None,
+            }
+
+        return [cls.model_validate(vars(job) | derived(job)) for job in jobs]
 
 
 class JobPage(Document):
@@ -74,8 +103,7 @@ class DatasetPage(Document):
 
 class SeriesDocument(Document):
     steps: list[int]
-    values: list[float]
-    """A value that is not finite is the string "NaN", "Infinity" or "-Infinity"."""
+    values: list[Figure]
 
 
 class Metrics(Document):
@@ -93,3 +121,8 @@ class Metrics(Document):
 
 def json_response(document: BaseModel, status: int = 200) -> Response:
     return Response(document.model_dump_json(), status, media_type="application/json")
+
+
+def next_cursor(found: Sequence[Any], limit: int) -> str | None:
+    """`found` is the page, and one row more if there is any."""
+    return str(found[limit - 1].number) if len(found) > limit else None

@@ -13,7 +13,14 @@ from starlette.exceptions import HTTPException
 
 from stepsmith.errors import InputError, Problem, SpecError, TooLargeError
 from stepsmith_shared.database import OUTAGE, outage_cause
-from stepsmith_shared.errors import ConflictError, KeyReusedError, NotFoundError, StorageError
+from stepsmith_shared.errors import (
+    BusyError,
+    ConflictError,
+    KeyReusedError,
+    MissingFileError,
+    NotFoundError,
+    StorageError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +33,8 @@ _STATUS_OF = {
     KeyReusedError: 422,
     NotFoundError: 404,
     ConflictError: 409,
+    MissingFileError: 410,
+    BusyError: 429,
     StorageError: 503,
 }
 
@@ -72,7 +81,8 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def answer_errors_as_problems(app: FastAPI) -> None:
     def known(status: int, _: Request, error: Any) -> Response:
-        return problem(status, str(error), error.code, getattr(error, "problems", ()))
+        headers = {"Retry-After": "5"} if status in (429, 503) else None
+        return problem(status, str(error), error.code, getattr(error, "problems", ()), headers)
 
     def bad_parameter(_: Request, error: Any) -> Response:
         # The input is not echoed: it may be NaN or a lone surrogate, which JSON cannot carry.

@@ -22,7 +22,7 @@ def serving(backend: Backend, host: str, port: int) -> Iterator[str]:
     is_ipv6 = ":" in host
     try:
         listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET
+            (host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET, backlog=2048
         )
     except OSError as error:
         raise SetupError(f"cannot listen on port {port} of {host}: {error.strerror}") from None
@@ -30,10 +30,16 @@ def serving(backend: Backend, host: str, port: int) -> Iterator[str]:
 
     app = create_app(backend, is_closing=lambda: server.should_exit)
     server = uvicorn.Server(
-        uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+        uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=3,
+            timeout_keep_alive=75,  # longer than clients and proxies keep theirs
+        )
     )
     thread = threading.Thread(target=server.run, args=([listener],), name="api")
-    with listener, reconciling(backend):
+    with listener, reconciling(backend, at_least_every=1):
         thread.start()
         try:
             yield f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}"

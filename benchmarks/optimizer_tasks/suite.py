@@ -22,7 +22,7 @@ def _omniglot() -> Data:
     return parts.images("omniglot", 28)
 
 
-def _million_parameter_convnet() -> keras.Model:
+def million_parameter_convnet() -> keras.Model:
     return stack(
         _OMNIGLOT,
         layers.Conv2D(32, 3, 2, "same", activation="relu"),
@@ -105,7 +105,7 @@ TASKS = [
         batch_size=32,
         steps=400,
     ),
-    Task("Omniglot convnet, 1.1M", _omniglot, _million_parameter_convnet, CLASSES, 128, 200),
+    Task("Omniglot convnet, 1.1M", _omniglot, million_parameter_convnet, CLASSES, 128, 200),
     Task(
         "Photo residual convnet",
         lambda: parts.patches("china.jpg", 12),

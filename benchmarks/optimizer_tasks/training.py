@@ -64,7 +64,7 @@ class Contender:
         optimizer: keras.optimizers.Optimizer,
         prepare: Callable[[int, float], None],
     ) -> None:
-        self._subject, self._optimizer, self._prepare = subject, optimizer, prepare
+        self._subject, self.optimizer, self._prepare = subject, optimizer, prepare
         model, loss = subject.model, subject.task.loss
         optimizer.build(model.trainable_variables)
         self._fresh = [variable.numpy() for variable in optimizer.variables]
@@ -85,7 +85,7 @@ class Contender:
         """A seed decides the start and the batches, the same for every optimizer."""
         subject, steps = self._subject, steps or self._subject.task.steps
         at_start = subject.restart(seed)
-        self._optimizer.set_weights(self._fresh)
+        self.optimizer.set_weights(self._fresh)
         self._prepare(steps, rate)
         rng, examples = np.random.default_rng(seed), len(subject.training[0])
         batches = list(

@@ -10,7 +10,8 @@ from stepsmith.client import Client
 from stepsmith_api.server import serving
 from stepsmith_cli.display import console
 from stepsmith_cli.remote import see_through
-from stepsmith_cli.service import local_worker, prepared_backend
+from stepsmith_cli.service import prepared_backend, slots_for
+from stepsmith_worker.slots import running_slots
 
 SPEC = {
     "name": "demo",
@@ -36,7 +37,7 @@ def run_demo(out: Path) -> None:
         os.environ["STEPSMITH_HOME"] = home
         with (
             serving(prepared_backend(), "127.0.0.1", 0) as url,
-            local_worker(),
+            running_slots(slots_for(1, "none")),
             Client(url) as client,
         ):
             console.print(f"POST {url}/jobs {json.dumps(SPEC)}", soft_wrap=True)

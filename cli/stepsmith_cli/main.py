@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-import logging
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +17,8 @@ app = typer.Typer(
 
 Host = Annotated[str, typer.Option(help="Any address but loopback needs STEPSMITH_TOKEN.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+CpuSlots = Annotated[int, typer.Option(min=0, max=1024, help="Jobs at once; they split the cores.")]
+Gpus = Annotated[str, typer.Option(help="all, none, or a list such as 0,2.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Out = Annotated[Path, typer.Option(dir_okay=False, help="Where to save φ.")]
 
@@ -31,31 +32,29 @@ def demo(out: Out = Path("stepsmith-demo.safetensors")) -> None:
 
 
 @app.command()
-def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
-    """Run the API and a worker on this machine, until Ctrl-C."""
-    from stepsmith_cli.service import serve_until_stopped
+def serve(
+    host: Host = "127.0.0.1", port: Port = 8000, cpu_slots: CpuSlots = 1, gpus: Gpus = "all"
+) -> None:
+    """Run the API and workers on this machine, until Ctrl-C."""
+    from stepsmith_cli.service import run_until_stopped, slots_for
 
-    _log_service_events()
-    serve_until_stopped(host, port, with_worker=True)
+    run_until_stopped((host, port), slots_for(cpu_slots, gpus))
 
 
 @app.command()
 def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the API alone."""
-    from stepsmith_cli.service import serve_until_stopped
+    from stepsmith_cli.service import run_until_stopped
 
-    _log_service_events()
-    serve_until_stopped(host, port, with_worker=False)
+    run_until_stopped((host, port), [])
 
 
 @app.command()
-def worker() -> None:
-    """Run one worker, which trains one job at a time."""
-    from stepsmith_cli.service import prepared_backend
-    from stepsmith_worker.app import run_worker
+def worker(cpu_slots: CpuSlots = 1, gpus: Gpus = "all") -> None:
+    """Run this machine's workers: one for each GPU, and one for each CPU slot."""
+    from stepsmith_cli.service import run_until_stopped, slots_for
 
-    _log_service_events()
-    run_worker(prepared_backend())
+    run_until_stopped(None, slots_for(cpu_slots, gpus))
 
 
 @app.command()
@@ -65,6 +64,18 @@ def migrate() -> None:
 
     prepared_backend()
     print("The database is up to date.")
+
+
+@app.command()
+def health(
+    worker: Annotated[
+        bool, typer.Option("--worker", help="Ask the database whether this host has a live worker.")
+    ] = False,
+) -> None:
+    """Exit with 0 if the server at STEPSMITH_URL can work."""
+    from stepsmith_cli.health import check_server, check_worker
+
+    check_worker() if worker else check_server()
 
 
 @app.command()
@@ -134,12 +145,6 @@ def predict(
 
     if not run_prediction(weights, support, images or [], export, as_json):
         raise typer.Exit(1)
-
-
-def _log_service_events() -> None:
-    from stepsmith_shared.logs import log_to_stderr
-
-    log_to_stderr(logging.INFO)
 
 
 def main() -> None:

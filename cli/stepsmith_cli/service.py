@@ -1,64 +1,41 @@
-"""The service on one machine: the API in this process, and a worker beside it."""
+"""The service on one machine: the API in this process, and workers beside it."""
 
 import logging
+import os
 import signal
-import subprocess
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack
 
-from stepsmith_api.server import serving
 from stepsmith_shared.backend import Backend
-from stepsmith_shared.lifeline import ask_to_stop, start_child
+from stepsmith_shared.logs import log_to_stderr
 from stepsmith_shared.settings import read_settings
-from stepsmith_worker.outcome import STOP_SECONDS
-
-log = logging.getLogger(__name__)
+from stepsmith_worker.slots import Slot, plan_slots, running_slots, visible_gpus
 
 
 def prepared_backend() -> Backend:
+    os.umask(0o077)  # a home that was made before, and by someone else's rules, stays private too
     return Backend(read_settings()).prepare()
 
 
-def serve_until_stopped(host: str, port: int, with_worker: bool) -> None:
+def slots_for(cpu_slots: int, gpus: str) -> list[Slot]:
+    named = [] if gpus == "none" else [gpu.strip() for gpu in gpus.split(",") if gpu.strip()]
+    return plan_slots(cpu_slots, visible_gpus() if gpus == "all" else list(dict.fromkeys(named)))
+
+
+def run_until_stopped(address: tuple[str, int] | None, slots: list[Slot]) -> None:
+    log_to_stderr(logging.INFO)
+    backend = prepared_backend()
     stop_signals: list[int] = []  # not an Event, whose lock a signal handler could deadlock on
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, lambda number, _: stop_signals.append(number))
-    with (
-        serving(prepared_backend(), host, port) as url,
-        local_worker() if with_worker else nullcontext(),
-    ):
-        print(f"stepsmith is serving on {url}", flush=True)
+    with ExitStack() as running:
+        if address:
+            from stepsmith_api.server import serving
+
+            url = running.enter_context(serving(backend, *address))
+            print(f"stepsmith is serving on {url}", flush=True)
+        else:
+            backend.database.engine.dispose()  # the slots have their own connections
+        running.enter_context(running_slots(slots))
         while not stop_signals:
-            time.sleep(0.1)
-
-
-@contextmanager
-def local_worker() -> Iterator[None]:
-    """A worker process, started again if it dies. At the end, it hands its job back."""
-    done = threading.Event()
-    log_level = logging.getLogger("stepsmith_worker").getEffectiveLevel()
-
-    def keep_alive() -> None:
-        while not done.is_set():
-            # Celery announces its shutdown on stdout; all that matters goes to stderr.
-            with start_child(
-                "stepsmith_worker", str(log_level), stdout=subprocess.DEVNULL
-            ) as worker:
-                while not done.wait(0.2) and worker.poll() is None:
-                    pass
-                ask_to_stop(worker)
-                with suppress(subprocess.TimeoutExpired):
-                    worker.wait(STOP_SECONDS + 5)
-                worker.kill()
-            if not done.wait(1):
-                log.warning("The worker exited with %d; starting another", worker.returncode)
-
-    thread = threading.Thread(target=keep_alive, name="worker")
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+            time.sleep(0.2)

@@ -58,3 +58,8 @@ class ServiceError(StepsmithError):
     """The server refused a call, or could not be reached."""
 
     code = "service_error"
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """The HTTP status, if the server answered."""

@@ -2,14 +2,16 @@
 
 import math
 import time
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stepsmith.arrays import Array, NamedArrays
 from stepsmith.errors import FamilyError
 from stepsmith.rules.base import Rule
-from stepsmith.runtime import compiled
+from stepsmith.runtime import compiled, has_room_for_xla
 from stepsmith.spec.workloads import Objective
 from stepsmith.tasks.optimizer import LOSS_FLOOR, OptimizerTask
 from stepsmith.unroll import Carry, Unroll
@@ -23,14 +25,30 @@ class Finish(NamedTuple):
     seconds: float
 
 
+class _ForEachWorkload:
+    """A function of a task, compiled with XLA where the model suits it and there is room."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._compiled: dict[object, Callable[..., Any]] = {}
+
+    def __call__(self, task: OptimizerTask, *arguments: object) -> Any:
+        key = task.model, task.batch_size, task.training.size, task.held_out.size
+        if key not in self._compiled:
+            xla = task.model.suits_xla and has_room_for_xla()
+            # A function object of its own, or TensorFlow warns of tracing too often.
+            self._compiled.setdefault(key, compiled(partial(self._function), xla=xla))
+        return self._compiled[key](task, *arguments)
+
+
 class Scorer:
     """Final losses. One scorer serves all rules, so that it compiles once for a workload."""
 
     def __init__(self) -> None:
-        self._loss = {xla: compiled(OptimizerTask.final_loss, xla=xla) for xla in (False, True)}
+        self._loss = _ForEachWorkload(OptimizerTask.final_loss)
 
     def loss(self, task: OptimizerTask, params: list[Array], which: Objective) -> float:
-        return float(self._loss[task.model.suits_xla](task, params, which))
+        return float(self._loss(task, params, which))
 
     def first_loss(self, task: OptimizerTask, which: Objective) -> float:
         loss = self.loss(task, task.initial_params, which)
@@ -47,12 +65,12 @@ class Scorer:
 class Stepper:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
-        self._whole = {xla: compiled(self._whole_run, xla=xla) for xla in (False, True)}
-        self._part = {xla: compiled(self._stretch, xla=xla) for xla in (False, True)}
+        self._whole = _ForEachWorkload(self._whole_run)
+        self._part = _ForEachWorkload(self._stretch)
 
     def run(self, phi: NamedArrays, task: OptimizerTask) -> Finish:
         began = time.perf_counter()
-        params, curves = self._whole[task.model.suits_xla](phi, task)
+        params, curves = self._whole(task, phi)
         curves = {name: np.asarray(curve) for name, curve in curves.items()}  # waits for a GPU
         return Finish(params, curves, time.perf_counter() - began)
 
@@ -60,13 +78,14 @@ class Stepper:
         return Unroll(self.rule, task.horizon).first_carry(task.initial_params)
 
     def advance(self, phi: NamedArrays, task: OptimizerTask, carry: Carry, steps: int) -> Carry:
-        return self._part[task.model.suits_xla](phi, task, carry, np.array(steps, np.int32))
+        end: Carry = self._part(task, phi, carry, np.array(steps, np.int32))
+        return end
 
-    def _whole_run(self, phi: NamedArrays, task: OptimizerTask) -> tuple[list[Array], NamedArrays]:
+    def _whole_run(self, task: OptimizerTask, phi: NamedArrays) -> tuple[list[Array], NamedArrays]:
         unroll = Unroll(self.rule, task.horizon, take_readings=True)
         start = self.first_carry(task)
         end, curves = unroll.advance_in_bins(phi, task, start, task.horizon, CURVE_POINTS)
         return end.params, curves
 
-    def _stretch(self, phi: NamedArrays, task: OptimizerTask, carry: Carry, steps: Array) -> Carry:
+    def _stretch(self, task: OptimizerTask, phi: NamedArrays, carry: Carry, steps: Array) -> Carry:
         return Unroll(self.rule, task.horizon).advance_in_bins(phi, task, carry, steps, 1)[0]

@@ -1,10 +1,16 @@
 """The result document: φ against tuned baselines, paired on the same test tasks."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
+from pydantic.json_schema import WithJsonSchema
 
 Verdict = Literal["better", "worse", "unclear"]
+Figure = Annotated[
+    float,
+    WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]}),
+]
+"""A number that need not be finite."""
 
 
 class Document(BaseModel):
@@ -14,8 +20,8 @@ class Document(BaseModel):
 
 
 class Interval(Document):
-    mean: float
-    ci95: float
+    mean: Figure
+    ci95: Figure
     """Half the width of the 95% confidence interval."""
 
 
@@ -34,7 +40,7 @@ class Contender(Interval):
     diverged: int
     """Test tasks on which the run diverged. They count in the mean."""
     other_scores: dict[str, Interval]
-    curves: dict[str, list[float]]
+    curves: dict[str, list[Figure]]
     """Means over the test tasks, one value for each inner step or stretch of steps."""
     speedup: Speedup | None = None
 

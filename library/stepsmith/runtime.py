@@ -1,7 +1,9 @@
 """TensorFlow, imported with the settings that make it fast. Import `tf` from here only."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeVar, cast
 
 from stepsmith.arrays import Array, Namespace
@@ -15,7 +17,12 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 import tensorflow as tf
 
-__all__ = ["compiled", "device_name", "own_process", "tf", "xp"]
+__all__ = ["compiled", "device_name", "fastest", "has_room_for_xla", "own_process", "tf", "xp"]
+
+log = logging.getLogger(__name__)
+
+_SPARE_MAPS = 10_000
+"""A workload takes about 800, and several may be compiling."""
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -24,9 +31,41 @@ def compiled(function: Function, *, xla: bool = False) -> Function:
     return cast(Function, tf.function(function, autograph=False, jit_compile=xla))
 
 
+def has_room_for_xla() -> bool:
+    """XLA maps memory for each kernel and never frees it, and crashes at Linux's limit of maps."""
+    try:
+        limit = int(Path("/proc/sys/vm/max_map_count").read_text())
+        used = Path("/proc/self/maps").read_bytes().count(b"\n")
+    except OSError:
+        return True
+    if not (has_room := limit - used > _SPARE_MAPS):
+        log.warning("Going on without XLA, and so more slowly: vm.max_map_count is nearly used up")
+    return has_room
+
+
+def fastest(function: Function, device: str) -> Function:
+    """With XLA on a GPU, unless it refuses an operation. On a CPU the plain graph is faster."""
+    plain = compiled(function)
+    if "GPU" not in device:
+        return plain
+    chosen = compiled(function, xla=True)
+
+    def call(*arguments: object) -> object:
+        nonlocal chosen
+        try:
+            return chosen(*arguments)
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
+            log.info("Going on without XLA: %s", error.message.partition("\n")[0])
+            chosen = plain
+            return plain(*arguments)
+
+    return cast(Function, call)
+
+
 def own_process() -> None:
     """Settings for a process that does nothing but train; a library must not impose them."""
-    tf.config.experimental.enable_op_determinism()
+    if tf.config.list_physical_devices("GPU"):  # the CPU's kernels repeat without being asked
+        tf.config.experimental.enable_op_determinism()
 
 
 def device_name(wanted: str) -> str:

@@ -1,5 +1,6 @@
 """The three things that every process of the service talks to."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 
 from filelock import FileLock
@@ -10,26 +11,33 @@ from stepsmith_shared.doorbell import Doorbell
 from stepsmith_shared.errors import SetupError
 from stepsmith_shared.schema import migrate
 from stepsmith_shared.settings import Settings
-from stepsmith_shared.storage import Storage
+from stepsmith_shared.storage import storage_at
 
 
 class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings.database_url)
-        self.storage = Storage(settings.storage_url)
+        self.storage = storage_at(settings.storage_url)
         self.doorbell = Doorbell(settings.broker_url)
 
     def prepare(self) -> "Backend":
         """Migrate, and create what is embedded. Safe when several processes start at once."""
-        # SQLite files fail, rather than wait, when two processes create them together.
-        has_files = self.database.is_sqlite or self.doorbell.is_embedded
-        with FileLock(paths.home() / "prepare.lock") if has_files else nullcontext():
-            try:
+        try:
+            with _alone() if self.database.is_sqlite else nullcontext():
                 migrate(self.database)
-            except OUTAGE as error:
-                raise SetupError(f"cannot reach the database: {outage_cause(error)}") from None
-            if self.doorbell.is_embedded:
-                self.doorbell.check()
+        except OUTAGE as error:
+            raise SetupError(f"cannot reach the database: {outage_cause(error)}") from None
+        self.declare_queues(["auto"])
         self.storage.check()
         return self
+
+    def declare_queues(self, routes: Iterable[str]) -> None:
+        if self.doorbell.is_embedded:
+            with _alone():
+                self.doorbell.declare(routes)
+
+
+def _alone() -> FileLock:
+    """SQLite files fail, rather than wait, when two processes create them together."""
+    return FileLock(paths.home() / "prepare.lock")

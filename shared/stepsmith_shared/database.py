@@ -1,9 +1,11 @@
 """Transactions and the clock, on SQLite and on Postgres."""
 
 import logging
+import re
+import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -38,29 +40,38 @@ def _postgres_now(*_: Any, **__: Any) -> str:
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.is_sqlite = url.startswith("sqlite")
         try:
-            self.engine = _sqlite_engine(url) if self.is_sqlite else _postgres_engine(url)
+            parsed = sa.make_url(re.sub("^postgres(ql)?:", "postgresql+psycopg:", url))
+            # An unescaped @ in the password would put the rest of it in the host, and in errors.
+            if "@" in (parsed.host or "") or parsed.get_backend_name() not in _ENGINES:
+                raise ValueError
+            self.engine = _ENGINES[parsed.get_backend_name()](parsed)
         except ModuleNotFoundError as error:
             raise SetupError(
                 f"the database needs {error.name}; install the `postgres` extra"
             ) from None
         except (sa.exc.ArgumentError, ValueError):
             raise SetupError(
-                "STEPSMITH_DATABASE_URL should start sqlite:/// or postgresql://"
+                "STEPSMITH_DATABASE_URL should start sqlite:/// or postgresql://, "
+                "with any @ in the password written as %40"
             ) from None
+        self.is_sqlite = self.engine.name == "sqlite"
         snapshot = {"begin": "BEGIN"} if self.is_sqlite else {"isolation_level": "REPEATABLE READ"}
         self._reader = self.engine.execution_options(**snapshot)
+        # SQLite's writers poll for its lock, and in a crowd some would starve. Here they queue.
+        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """A transaction in which every query sees the same moment."""
         return self._reader.begin()
 
-    def write(self) -> AbstractContextManager[sa.Connection]:
-        return self.engine.begin()
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with self._turn, self.engine.begin() as connection:
+            yield connection
 
 
-def _sqlite_engine(url: str) -> sa.Engine:
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
     # The driver's own transactions start late and lose updates, so BEGIN is sent by hand.
     engine = sa.create_engine(url, connect_args={"timeout": 30, "isolation_level": None})
 
@@ -79,10 +90,27 @@ def _sqlite_engine(url: str) -> sa.Engine:
     return engine
 
 
-def _postgres_engine(url: str) -> sa.Engine:
-    # The timeout frees the rows of a process that froze inside a transaction.
-    arguments = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=30s"}
-    return sa.create_engine(url, pool_pre_ping=True, connect_args=arguments)
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    # The last of these frees the rows of a process that froze inside a transaction.
+    timeouts = {
+        "connect_timeout": "5",
+        "tcp_user_timeout": "15000",
+        "keepalives_idle": "15",
+        "options": "-c idle_in_transaction_session_timeout=10s",
+    }
+    engine = sa.create_engine(url.set(query=timeouts | dict(url.query)), pool_pre_ping=True)
+
+    @sa.event.listens_for(engine, "handle_error")
+    def as_outage(context: sa.engine.ExceptionContext) -> Exception | None:
+        """The driver has other classes for some ways of losing the connection, such as that one."""
+        if context.is_disconnect and not context.is_pre_ping:
+            return sa.exc.OperationalError(None, None, context.original_exception)
+        return None
+
+    return engine
+
+
+_ENGINES = {"sqlite": _sqlite_engine, "postgresql": _postgres_engine}
 
 
 def through_outages(action: Callable[[], T]) -> T:

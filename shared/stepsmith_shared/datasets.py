@@ -7,10 +7,12 @@ import sqlalchemy as sa
 
 from stepsmith.data.catalog import BUILT_IN
 from stepsmith.data.facts import DatasetFacts
-from stepsmith_shared.database import now
-from stepsmith_shared.errors import ConflictError, NotFoundError
+from stepsmith.status import ENDED
+from stepsmith_shared.errors import ConflictError, KeyReusedError, NotFoundError
+from stepsmith_shared.idempotency import insert_once
 from stepsmith_shared.ids import could_be_id
-from stepsmith_shared.jobs import ENDED
+from stepsmith_shared.leftovers import note_leftovers
+from stepsmith_shared.storage.layout import dataset_folder
 from stepsmith_shared.tables import datasets, jobs
 
 
@@ -27,12 +29,19 @@ _COLUMNS = [datasets.c[name] for name in ("number", "id", "name", "created_at", 
 
 
 def add_dataset(
-    connection: sa.Connection, dataset_id: str, name: str, facts: DatasetFacts, details: Any
+    connection: sa.Connection,
+    dataset_id: str,
+    name: str,
+    facts: DatasetFacts,
+    details: Any,
+    idempotency_key: str | None = None,
 ) -> Upload:
-    insert = datasets.insert().values(
-        id=dataset_id, name=name, created_at=now(), facts=facts.model_dump(), details=details
-    )
-    return _upload(connection.execute(insert.returning(*_COLUMNS)).one())
+    """A key that was used before gives the dataset that it made then."""
+    values = {"id": dataset_id, "name": name, "facts": facts.model_dump(), "details": details}
+    upload = _upload(insert_once(connection, datasets, _COLUMNS, idempotency_key, values))
+    if (upload.name, upload.facts, get_details(connection, upload.id)) != (name, facts, details):
+        raise KeyReusedError(f"this Idempotency-Key made dataset {upload.id}, from another upload")
+    return upload
 
 
 def get_dataset(connection: sa.Connection, dataset_id: str, *, lock: bool = False) -> Upload:
@@ -56,9 +65,10 @@ def list_datasets(connection: sa.Connection, limit: int, before: int | None) -> 
     return [_upload(row) for row in connection.execute(query)]
 
 
-def hold_datasets(connection: sa.Connection, spec: dict[str, Any]) -> None:
+def hold_datasets(connection: sa.Connection, *specs: dict[str, Any]) -> None:
     """Before a job is queued: until the commit, nobody can delete what it needs."""
-    for dataset_id in sorted(_uploads_in(spec)):  # one order, or two submissions could deadlock
+    # In one order, or two submissions could deadlock.
+    for dataset_id in sorted({each for spec in specs for each in _uploads_in(spec)}):
         try:
             get_dataset(connection, dataset_id, lock=True)
         except NotFoundError:
@@ -74,6 +84,7 @@ def delete_dataset(connection: sa.Connection, dataset_id: str) -> None:
         if dataset_id in _uploads_in(spec):
             raise ConflictError(f"job {job_id} is {status} and uses dataset {dataset_id}")
     connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
+    note_leftovers(connection, dataset_folder(dataset_id))
 
 
 def _uploads_in(spec: dict[str, Any]) -> set[str]:

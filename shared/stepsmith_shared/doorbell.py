@@ -1,33 +1,49 @@
 """The queue. A message only says "claim a job", so a lost, late or repeated one is harmless."""
 
 import logging
-from collections.abc import Iterator
+import ssl
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 from celery import Celery
 from kombu.connection import Connection
-from kombu.exceptions import OperationalError
+from kombu.exceptions import KombuError
 from kombu.transport import sqlalchemy as sqlalchemy_transport
+from redis import RedisError
+
+from stepsmith_shared.errors import SetupError
 
 log = logging.getLogger(__name__)
 
-QUEUE = "stepsmith"
 CLAIM_TASK = "stepsmith.claim"
 
 # As a transport option, the interval would be passed on to `create_engine`, which refuses it.
 sqlalchemy_transport.Transport.polling_interval = 0.2
 
 
+def queue_for(route: str) -> str:
+    return f"stepsmith.{route}"
+
+
 class Doorbell:
     def __init__(self, broker_url: str) -> None:
         self._url = broker_url
-        self.is_embedded = broker_url.startswith("sqla+")
+        self.is_embedded = broker_url.startswith("sqla+sqlite:")
+        try:
+            if not (self.is_embedded or broker_url.startswith(("redis://", "rediss://"))):
+                raise ValueError
+            urlsplit(broker_url).port  # noqa: B018 (raises if a slash in the password cut the host off)
+        except ValueError:  # its message can hold a part of the password
+            raise SetupError(
+                "STEPSMITH_BROKER_URL should be redis://[:PASSWORD@]HOST[:PORT][/DB], or rediss://"
+            ) from None
         # Without these limits, publishing to a frozen Redis holds a request for half a minute.
         timeouts = {} if self.is_embedded else {"socket_timeout": 2, "socket_connect_timeout": 2}
         self.celery = Celery("stepsmith", broker=broker_url, set_as_current=False)
         self.celery.conf.update(
-            task_default_queue=QUEUE,
+            task_default_queue=queue_for("auto"),
             accept_content=["json"],
             task_ignore_result=True,
             task_publish_retry=False,
@@ -39,20 +55,24 @@ class Doorbell:
             broker_connection_retry_on_startup=True,
             broker_transport_options=timeouts,
         )
+        if broker_url.startswith("rediss://"):  # kombu's default checks no certificate
+            self.celery.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
         self._publishing = {**timeouts, "max_retries": 0}
 
-    def ring(self) -> None:
+    def ring(self, routes: Iterable[str]) -> None:
         """A broker that is down is no error: the job is stored, and is rung for again."""
         try:
             with self._connected() as connection:
-                self.celery.send_task(CLAIM_TASK, connection=connection)
-        except (OperationalError, sa.exc.OperationalError) as error:
+                for route in routes:
+                    self.celery.send_task(CLAIM_TASK, queue=queue_for(route), connection=connection)
+        except (KombuError, RedisError, sa.exc.SQLAlchemyError) as error:
             log.warning("Could not ring for a worker: %s", type(error).__name__)
 
-    def check(self) -> None:
-        """Reach the broker and declare the queue, or raise."""
+    def declare(self, routes: Iterable[str] = ("auto",)) -> None:
+        """Reach the broker and declare these queues, or raise."""
         with self._connected() as connection:
-            self.celery.amqp.queues[QUEUE](connection.default_channel).declare()
+            for route in routes:
+                self.celery.amqp.queues[queue_for(route)](connection.default_channel).declare()
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:

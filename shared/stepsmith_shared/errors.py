@@ -33,3 +33,9 @@ class LeaseLostError(StepsmithError):
     """This attempt no longer owns its job, and must write nothing more."""
 
     code = "lease_lost"
+
+
+class BusyError(StepsmithError):
+    """A limit of the service is reached, for now."""
+
+    code = "busy"

@@ -5,7 +5,8 @@ import secrets
 
 
 def new_id() -> str:
-    return secrets.token_hex(8)
+    """It starts with a letter, or YAML and spreadsheets would read some as numbers."""
+    return secrets.choice("abcdef") + secrets.token_hex(8)[1:]
 
 
 def could_be_id(text: str) -> bool:

@@ -1,16 +1,14 @@
 """Reading jobs. Changing them is `transitions`."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import sqlalchemy as sa
 
+from stepsmith.status import Status
 from stepsmith_shared.errors import NotFoundError
 from stepsmith_shared.ids import could_be_id
 from stepsmith_shared.tables import jobs
-
-Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-ENDED: tuple[Status, ...] = ("succeeded", "failed", "cancelled")
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,10 @@ class Job:
     checkpoint_path: str | None
     previous_checkpoint_path: str | None
     weights_path: str | None
+    route: str
+    worker_id: str | None
+    steps_per_second: float | None
+    sweep_id: str | None
 
     @property
     def checkpoint_paths(self) -> list[str]:
@@ -50,21 +52,31 @@ def get_job(connection: sa.Connection, job_id: str, *, lock: bool = False) -> Jo
 
 
 def list_jobs(
-    connection: sa.Connection, limit: int, status: Status | None = None, before: int | None = None
+    connection: sa.Connection,
+    limit: int,
+    *,
+    before: int | None = None,
+    status: Status | None = None,
+    sweep_id: str | None = None,
+    search: str | None = None,
 ) -> list[Job]:
-    """The newest first."""
+    """The newest first. `search` is a part of the name, or the start of the id."""
     query = sa.select(*COLUMNS).order_by(jobs.c.number.desc()).limit(limit)
-    if status is not None:
-        query = query.where(jobs.c.status == status)
     if before is not None:
         query = query.where(jobs.c.number < before)
+    if status is not None:
+        query = query.where(jobs.c.status == status)
+    if sweep_id is not None:
+        query = query.where(jobs.c.sweep_id == sweep_id)
+    if search:
+        in_name = jobs.c.spec["name"].as_string().icontains(search, autoescape=True)
+        query = query.where(in_name | jobs.c.id.startswith(search, autoescape=True))
     return [Job(*row) for row in connection.execute(query)]
 
 
-def oldest_queued() -> sa.Select[int]:
-    return (
-        sa.select(jobs.c.number).where(jobs.c.status == "queued").order_by(jobs.c.number).limit(1)
-    )
+def oldest_queued_by_route(connection: sa.Connection) -> dict[str, int]:
+    query = sa.select(jobs.c.route, sa.func.min(jobs.c.number)).where(jobs.c.status == "queued")
+    return dict(connection.execute(query.group_by(jobs.c.route)).all())
 
 
 def get_result(connection: sa.Connection, job_id: str) -> str | None:

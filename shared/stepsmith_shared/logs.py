@@ -3,7 +3,10 @@
 import logging
 
 
-def log_to_stderr(worker_level: int) -> None:
-    """Warnings from everything, and from `worker_level` up, what the worker does."""
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("stepsmith_worker").setLevel(worker_level)
+def log_to_stderr(level: int) -> None:
+    """Warnings from everything, and from `level` up, what the service does."""
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z"
+    )
+    for package in ("stepsmith_api", "stepsmith_worker"):
+        logging.getLogger(package).setLevel(level)

@@ -6,23 +6,44 @@ from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
 from stepsmith_shared.tables import metric_chunks as chunks
 from stepsmith_shared.tables import resumes
+from stepsmith_shared.thinning import Series, thin
 
 CHUNK_POINTS = 1000
+LAST_STEP = 2**31 - 1
 _FLOAT = np.dtype("<f4")
+_OUTLINE_POINTS = 18
+_RECORD = np.dtype([("step", "<u4"), ("value", _FLOAT)])
 
 StepPoints = tuple[int, dict[str, float]]
 
 
-class Series(NamedTuple):
-    steps: NDArray[np.int64]
-    values: NDArray[np.float32]
-
-    def at(self, where: slice | NDArray[np.bool_] | NDArray[np.intp]) -> "Series":
-        return Series(self.steps[where], self.values[where])
+# Built once: building a statement takes longer than running it.
+_after, _until = sa.bindparam("after", type_=sa.Integer), sa.bindparam("until", type_=sa.Integer)
+_OF_SERIES = (chunks.c.job_id == sa.bindparam("job_id")) & (chunks.c.name == sa.bindparam("name"))
+_CHUNKS = sa.select(chunks.c.first_step, chunks.c.last_step, chunks.c.points)
+_FIRST = sa.select(sa.func.max(chunks.c.first_step)).where(
+    _OF_SERIES, chunks.c.first_step <= _after
+)
+_IN_RANGE = _OF_SERIES & chunks.c.first_step.between(
+    sa.func.coalesce(_FIRST.correlate(None).scalar_subquery(), 0), _until
+)
+_IS_OUTLINED = (
+    (chunks.c.first_step > _after) & (chunks.c.last_step <= _until) & chunks.c.outline.is_not(None)
+)
+_POINTS = _CHUNKS.where(_IN_RANGE).order_by(chunks.c.first_step)
+_COUNT = sa.select(sa.func.count()).where(_IN_RANGE)
+_OUTLINES = _POINTS.with_only_columns(
+    sa.case((_IS_OUTLINED, chunks.c.outline)),
+    chunks.c.first_step,
+    chunks.c.last_step,
+    sa.case((~_IS_OUTLINED, chunks.c.points)),
+)
+_TAIL = _CHUNKS.where(_OF_SERIES).order_by(chunks.c.first_step.desc()).limit(1)
+_DELETE = chunks.delete().where(_OF_SERIES, chunks.c.first_step == sa.bindparam("first"))
+_INSERT = chunks.insert()
 
 
 def append_points(connection: sa.Connection, job_id: str, rows: Sequence[StepPoints]) -> None:
@@ -33,35 +54,44 @@ def append_points(connection: sa.Connection, job_id: str, rows: Sequence[StepPoi
             by_name[name][step] = value
     for name, values in by_name.items():
         new = Series(np.array(list(values), np.int64), np.array(list(values.values()), _FLOAT))
-        of_series = (chunks.c.job_id == job_id) & (chunks.c.name == name)
-        tail = _read(connection, _select(of_series).order_by(chunks.c.first_step.desc()).limit(1))
-        if len(tail.steps):  # rewritten with the new points, so that small chunks grow
-            connection.execute(
-                chunks.delete().where(of_series, chunks.c.first_step == int(tail.steps[0]))
-            )
-            new = _join([tail, new.at(new.steps > tail.steps[-1])])
+        of_series = {"job_id": job_id, "name": name}
+        if last := connection.execute(_TAIL, of_series).first():
+            tail = _decode(*last)
+            new = new.at(new.steps > tail.steps[-1])
+            if len(tail.steps) < CHUNK_POINTS:  # rewritten with the new points, so that it grows
+                connection.execute(_DELETE, of_series | {"first": last.first_step})
+                new = _join([tail, new])
         _insert(connection, job_id, name, new)
 
 
 def read_series(
-    connection: sa.Connection, job_id: str, name: str, after: int = 0, until: int | None = None
+    connection: sa.Connection,
+    job_id: str,
+    name: str,
+    after: int = 0,
+    until: int = LAST_STEP,
+    max_points: int | None = None,
 ) -> Series:
-    query = _select(
-        (chunks.c.job_id == job_id) & (chunks.c.name == name) & (chunks.c.last_step > after)
-    )
-    if until is not None:
-        query = query.where(chunks.c.first_step <= until)
-    series = _read(connection, query.order_by(chunks.c.first_step))
-    return series.at(
-        (series.steps > after) & (series.steps <= (np.inf if until is None else until))
-    )
+    """Where `max_points` leaves many points to a stretch, only the chunks' outlines are read."""
+    bounds = {"job_id": job_id, "name": name, "after": after, "until": until}
+    if max_points and (connection.scalar(_COUNT, bounds) or 0) * _OUTLINE_POINTS > 2 * max_points:
+        outlines = b"".join(
+            outline or _as_records(_decode(*chunk))
+            for outline, *chunk in connection.execute(_OUTLINES, bounds).all()
+        )
+        records = np.frombuffer(outlines, _RECORD)
+        series = Series(records["step"].astype(np.int64), records["value"])
+    else:
+        series = _join([_decode(*row) for row in connection.execute(_POINTS, bounds)])
+    series = series.at((series.steps > after) & (series.steps <= until))
+    return thin(series, max_points) if max_points else series
 
 
 def rewind(connection: sa.Connection, job_id: str, attempt: int, step: int) -> None:
     """Drop the points after `step`, which this attempt will compute again."""
     beyond = (chunks.c.job_id == job_id) & (chunks.c.last_step > step)
     cut = connection.execute(
-        _select(beyond & (chunks.c.first_step <= step)).add_columns(chunks.c.name)
+        _CHUNKS.where(beyond, chunks.c.first_step <= step).add_columns(chunks.c.name)
     ).all()
     connection.execute(chunks.delete().where(beyond))
     for *chunk, name in cut:
@@ -89,14 +119,6 @@ def catch_up(connection: sa.Connection, job_id: str, cursor: Cursor) -> Cursor:
     return cursor if attempt is None else Cursor(attempt, min(step, cursor.step))
 
 
-def _select(where: sa.ColumnElement[bool]) -> sa.Select[int, int, bytes]:
-    return sa.select(chunks.c.first_step, chunks.c.last_step, chunks.c.points).where(where)
-
-
-def _read(connection: sa.Connection, query: sa.Select[int, int, bytes]) -> Series:
-    return _join([_decode(*row) for row in connection.execute(query)])
-
-
 def _decode(first_step: int, last_step: int, points: bytes) -> Series:
     values = np.frombuffer(points, _FLOAT)
     stride = (last_step - first_step) // max(len(values) - 1, 1)
@@ -110,12 +132,24 @@ def _join(pieces: Sequence[Series]) -> Series:
     )
 
 
+def _as_records(series: Series) -> bytes:
+    records = np.empty(len(series.steps), _RECORD)
+    records["step"], records["value"] = series
+    return records.tobytes()
+
+
 def _insert(connection: sa.Connection, job_id: str, name: str, series: Series) -> None:
-    rows = [
-        {"first_step": int(steps[0]), "last_step": int(steps[-1]), "points": values.tobytes()}
-        for steps, values in _evenly_spaced_chunks(series)
-    ]
-    connection.execute(chunks.insert().values(job_id=job_id, name=name), rows)
+    for chunk in _evenly_spaced_chunks(series):
+        is_full = len(chunk.steps) == CHUNK_POINTS
+        row = {
+            "job_id": job_id,
+            "name": name,
+            "first_step": int(chunk.steps[0]),
+            "last_step": int(chunk.steps[-1]),
+            "points": chunk.values.tobytes(),
+            "outline": _as_records(thin(chunk, _OUTLINE_POINTS)) if is_full else None,
+        }
+        connection.execute(_INSERT, row)
 
 
 def _evenly_spaced_chunks(series: Series) -> Iterator[Series]:

@@ -2,73 +2,84 @@
 
 import logging
 import math
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from stepsmith_shared import workers
 from stepsmith_shared.backend import Backend
-from stepsmith_shared.database import OUTAGE, now, outage_cause
-from stepsmith_shared.jobs import oldest_queued
-from stepsmith_shared.transitions import expire_leases
+from stepsmith_shared.database import now
+from stepsmith_shared.jobs import oldest_queued_by_route
+from stepsmith_shared.leftovers import clean_what_is_due
+from stepsmith_shared.repeating import repeating
+from stepsmith_shared.transitions import HAS_EXPIRED, expire_leases
 
 log = logging.getLogger(__name__)
 
-_LONGEST_RING_INTERVAL = 30.0
-_TIDY_INTERVAL = 600.0
+_FIRST_RING_INTERVAL, _LONGEST_RING_INTERVAL = 1.0, 10.0
+_TIDY_INTERVAL = 60.0
+
+
+class _Rung(NamedTuple):
+    job_number: int
+    interval: float
+    again_at: float
 
 
 class Reconciler:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self.interval = min(1.0, backend.settings.lease_seconds / 4)
-        self._last_pass = self._grace_until = self._next_ring = self._next_tidy = -math.inf
-        self._waiting: int | None = None
-        self._ring_interval = self.interval
+        self._last_pass = self._grace_until = -math.inf
+        self._rung: dict[str, _Rung] = {}
 
     def reconcile(self) -> None:
         settings, database = self._backend.settings, self._backend.database
         with database.read() as connection:
-            clock = connection.execute(sa.select(now())).scalar_one()
-            waiting = connection.scalar(oldest_queued())
+            status = sa.select(now(), sa.exists().where(HAS_EXPIRED))
+            clock, has_expired = connection.execute(status).one()
+            waiting = oldest_queued_by_route(connection)
+            # Busy workers look for more when they finish, so messages for them would only pile up.
+            idle = workers.routes_taken_by(workers.idle_workers(connection) if waiting else [])
         # After an outage or a laptop's sleep, healthy workers have had no chance to renew.
-        if clock - self._last_pass > settings.lease_seconds:
+        if clock - self._last_pass > settings.lease_seconds / 2:
             self._grace_until = clock + settings.lease_seconds
         self._last_pass = clock
-        if clock >= self._grace_until:
+        if has_expired and clock >= self._grace_until:
             with database.write() as connection:
                 for job in expire_leases(connection, settings.max_crashes):
                     log.warning("Job %s lost its worker, and is now %s", job.id, job.status)
-        self._ring_with_back_off(waiting, clock)
-        if clock >= self._next_tidy:
-            self._next_tidy = clock + _TIDY_INTERVAL
-            self._backend.doorbell.forget_delivered()
+        self._ring_with_back_off({route: waiting[route] for route in idle & waiting.keys()}, clock)
 
-    def _ring_with_back_off(self, waiting: int | None, clock: float) -> None:
-        if waiting != self._waiting:
-            self._waiting, self._ring_interval, self._next_ring = waiting, self.interval, clock
-        if waiting is not None and clock >= self._next_ring:
-            self._backend.doorbell.ring()
-            self._ring_interval = min(2 * self._ring_interval, _LONGEST_RING_INTERVAL)
-            self._next_ring = clock + self._ring_interval
+    def _ring_with_back_off(self, waiting: dict[str, int], clock: float) -> None:
+        rung, due = {}, []
+        for route, number in waiting.items():
+            last = self._rung.get(route)
+            if last is None or last.job_number != number:
+                last = _Rung(number, _FIRST_RING_INTERVAL / 2, clock)
+            if clock >= last.again_at:
+                interval = min(2 * last.interval, _LONGEST_RING_INTERVAL)
+                last = _Rung(number, interval, clock + interval)
+                due.append(route)
+            rung[route] = last
+        self._rung = rung
+        if due:
+            self._backend.doorbell.ring(due)
+
+
+def tidy(backend: Backend) -> None:
+    backend.doorbell.forget_delivered()
+    with backend.database.write() as connection:
+        workers.forget_the_dead(connection)
+    clean_what_is_due(backend.database, backend.storage)
 
 
 @contextmanager
-def reconciling(backend: Backend) -> Iterator[None]:
-    reconciler, done = Reconciler(backend), threading.Event()
-
-    def keep_reconciling() -> None:
-        while not done.wait(reconciler.interval):
-            try:
-                reconciler.reconcile()
-            except OUTAGE as error:
-                log.warning("Could not reconcile: %s", outage_cause(error))
-            except Exception:  # the next pass must still come
-                log.exception("Could not reconcile")
-
-    threading.Thread(target=keep_reconciling, name="reconciler", daemon=True).start()
-    try:
+def reconciling(backend: Backend, at_least_every: float = math.inf) -> Iterator[None]:
+    seconds = min(at_least_every, backend.settings.lease_seconds / 4)
+    with (
+        repeating("reconcile", Reconciler(backend).reconcile, seconds),
+        repeating("tidy", lambda: tidy(backend), _TIDY_INTERVAL),
+    ):
         yield
-    finally:
-        done.set()

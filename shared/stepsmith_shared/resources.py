@@ -13,7 +13,8 @@ from stepsmith_shared.database import Database
 from stepsmith_shared.datasets import get_dataset
 from stepsmith_shared.errors import ConflictError, MissingFileError, NotFoundError
 from stepsmith_shared.jobs import Job, get_job
-from stepsmith_shared.storage import Storage, dataset_path
+from stepsmith_shared.storage.base import Storage
+from stepsmith_shared.storage.layout import dataset_path
 
 
 @dataclass

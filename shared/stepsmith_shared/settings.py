@@ -23,6 +23,10 @@ class Settings(BaseSettings):
     stall_seconds: float = Field(default=1800, ge=1)
     max_job_gib: float | None = Field(default=None, gt=0, le=2**20)
     max_crashes: int = Field(default=3, ge=1)
+    max_queued_jobs: int = Field(default=10_000, ge=1, le=2**30)
+    max_streams: int = Field(default=1000, ge=1)
+    flush_seconds: float = Field(default=0.5, ge=0.05, le=60)
+    storage_wait_seconds: float = Field(default=120, ge=0)
 
 
 def read_settings() -> Settings:

@@ -25,6 +25,14 @@ jobs = sa.Table(
     sa.Column("previous_checkpoint_path", sa.Text),
     sa.Column("weights_path", sa.Text),
     sa.Column("result", sa.Text),
+    sa.Column(
+        "route", sa.Text, nullable=False, server_default="auto"
+    ),  # what it needs of a worker; see `routing`
+    sa.Column("worker_id", sa.Text),
+    sa.Column("steps_per_second", sa.Double),
+    sa.Column("merit", sa.Double),  # the best validation so far; greater is better
+    sa.Column("sweep_id", sa.Text),
+    sa.Column("sweep_values", sa.JSON(none_as_null=True)),
     sa.UniqueConstraint("id", name="jobs_id_key"),
     sa.UniqueConstraint("idempotency_key", name="jobs_idempotency_key_key"),
     sa.CheckConstraint(
@@ -38,6 +46,7 @@ jobs = sa.Table(
         "(status = 'succeeded') = (result IS NOT NULL)", name="succeeded_has_result"
     ),
     sa.Index("jobs_by_status", "status", "number"),
+    sa.Index("jobs_by_sweep", "sweep_id", "number"),
     sqlite_autoincrement=True,  # a deleted job's number must not come back in a page cursor
 )
 
@@ -57,6 +66,7 @@ metric_chunks = sa.Table(
     sa.Column("first_step", sa.Integer, primary_key=True),
     sa.Column("last_step", sa.Integer, nullable=False),
     sa.Column("points", sa.LargeBinary, nullable=False),
+    sa.Column("outline", sa.LargeBinary),  # of a full chunk: its ends and extremes
 )
 
 # The step that each attempt went on from. Points after it were dropped, and streams must say so.
@@ -86,6 +96,44 @@ datasets = sa.Table(
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("facts", sa.JSON, nullable=False),
     sa.Column("details", sa.JSON, nullable=False),  # long lists, which a page of datasets omits
+    sa.Column("idempotency_key", sa.Text),
     sa.UniqueConstraint("id", name="datasets_id_key"),
+    sa.Index("datasets_by_key", "idempotency_key", unique=True),
     sqlite_autoincrement=True,
+)
+
+sweeps = sa.Table(
+    "sweeps",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("idempotency_key", sa.Text),
+    sa.Column("request", sa.JSON, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.UniqueConstraint("id", name="sweeps_id_key"),
+    sa.UniqueConstraint("idempotency_key", name="sweeps_idempotency_key_key"),
+    sqlite_autoincrement=True,
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("host", sa.Text, nullable=False),
+    sa.Column("pid", sa.Integer, nullable=False),
+    sa.Column("device", sa.Text, nullable=False),
+    sa.Column("gpu", sa.Text),
+    sa.Column("threads", sa.Integer, nullable=False),
+    sa.Column("families", sa.JSON, nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)
+
+# Places in storage that may hold files which nothing points at.
+leftovers = sa.Table(
+    "leftovers",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("due_at", sa.Double, nullable=False),
 )

@@ -10,13 +10,20 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from stepsmith.status import ENDED, Status
 from stepsmith_shared.database import now
 from stepsmith_shared.datasets import hold_datasets
-from stepsmith_shared.errors import ConflictError, KeyReusedError, LeaseLostError
+from stepsmith_shared.errors import BusyError, ConflictError, KeyReusedError, LeaseLostError
+from stepsmith_shared.idempotency import insert_once
 from stepsmith_shared.ids import new_id
 from stepsmith_shared.job_log import append_log
-from stepsmith_shared.jobs import COLUMNS, ENDED, Job, Status, get_job, oldest_queued
+from stepsmith_shared.jobs import COLUMNS, Job, get_job
+from stepsmith_shared.leftovers import note_leftovers
+from stepsmith_shared.routing import route_of
+from stepsmith_shared.storage.layout import job_folder
 from stepsmith_shared.tables import jobs
+
+HAS_EXPIRED = (jobs.c.status == "running") & (jobs.c.lease_expires_at < now())
 
 
 def submit(
@@ -24,21 +31,23 @@ def submit(
     spec: dict[str, Any],
     idempotency_key: str | None = None,
     job_id: str | None = None,
+    **sweep: Any,
 ) -> Job:
     """A key that was used before gives the job that it made then."""
     hold_datasets(connection, spec)
-    values = {"id": job_id or new_id(), "idempotency_key": idempotency_key, "spec": spec}
+    values = {"id": job_id or new_id(), "spec": spec, "route": route_of(spec), **sweep}
     start = {"status": "queued", "step": 0, "attempt": 0, "crashes": 0, "cancel_requested": False}
-    try:
-        with connection.begin_nested():
-            insert = jobs.insert().values(**values, **start, created_at=now())
-            return Job(*connection.execute(insert.returning(*COLUMNS)).one())
-    except sa.exc.IntegrityError:
-        query = sa.select(*COLUMNS).where(jobs.c.idempotency_key == idempotency_key)
-        earlier = Job(*connection.execute(query).one())
-    if earlier.spec != spec:
-        raise KeyReusedError(f"this Idempotency-Key made job {earlier.id}, from a different spec")
-    return earlier
+    job = Job(*insert_once(connection, jobs, COLUMNS, idempotency_key, values | start))
+    if job.spec != spec:
+        raise KeyReusedError(f"this Idempotency-Key made job {job.id}, from a different spec")
+    return job
+
+
+def refuse_a_longer_queue(connection: sa.Connection, limit: int) -> None:
+    """After queueing, in the same transaction, which the error rolls back."""
+    queued = sa.select(sa.func.count()).where(jobs.c.status == "queued")
+    if connection.execute(queued).scalar_one() > limit:
+        raise BusyError(f"at most {limit} jobs may be queued; try again later")
 
 
 def cancel(connection: sa.Connection, job_id: str) -> Job:
@@ -69,16 +78,21 @@ def delete(connection: sa.Connection, job_id: str) -> None:
     if job.status not in ENDED:
         raise ConflictError(f"job {job.id} is {job.status}; cancel it first")
     connection.execute(jobs.delete().where(jobs.c.id == job.id))
+    note_leftovers(connection, job_folder(job.id))
 
 
-def claim(connection: sa.Connection, lease_seconds: float) -> Job | None:
-    """Start a new attempt at the oldest queued job."""
-    oldest = oldest_queued().with_for_update(skip_locked=True).scalar_subquery()
+def claim(
+    connection: sa.Connection, lease_seconds: float, worker_id: str, routes: set[str]
+) -> Job | None:
+    """Start a new attempt at the oldest queued job on these routes."""
+    is_open = (jobs.c.status == "queued") & jobs.c.route.in_(routes)
+    oldest = sa.select(jobs.c.number).where(is_open).order_by(jobs.c.number).limit(1)
     claimed = _update(
         connection,
-        (jobs.c.number == oldest) & (jobs.c.status == "queued"),
+        (jobs.c.number == oldest.with_for_update(skip_locked=True).scalar_subquery()) & is_open,
         status="running",
         attempt=jobs.c.attempt + 1,
+        worker_id=worker_id,
         lease_expires_at=now() + lease_seconds,
         started_at=sa.func.coalesce(jobs.c.started_at, now()),
     )
@@ -126,7 +140,7 @@ def crash(connection: sa.Connection, mine: Job, code: str, reason: str, max_cras
 
 
 def expire_leases(connection: sa.Connection, max_crashes: int) -> list[Job]:
-    query = sa.select(*COLUMNS).where(jobs.c.status == "running", jobs.c.lease_expires_at < now())
+    query = sa.select(*COLUMNS).where(HAS_EXPIRED)
     expired = [Job(*row) for row in connection.execute(query.with_for_update(skip_locked=True))]
     return [
         crash(connection, job, "crashed", "its worker stopped answering", max_crashes)
@@ -136,7 +150,10 @@ def expire_leases(connection: sa.Connection, max_crashes: int) -> list[Job]:
 
 def _move(connection: sa.Connection, job: Job, status: Status, **values: Any) -> Job:
     """Into any status but `running`. The caller holds the row."""
-    cleared = {"lease_expires_at": None, "cancel_requested": False, "error": None}
+    if job.status == "running":
+        note_leftovers(connection, job_folder(job.id))
+    cleared = dict.fromkeys(["lease_expires_at", "steps_per_second", "error"])
+    cleared["cancel_requested"] = False
     finished_at = now() if status in ENDED else None
     moved = _update(
         connection, jobs.c.id == job.id, status=status, finished_at=finished_at, **cleared | values

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from stepsmith import Client
 from stepsmith.errors import ServiceError
-from stepsmith_api.thinning import thin
-from stepsmith_shared.metrics import Series
+from stepsmith_shared.thinning import Series, thin
 from tests.support.service import strict_json
 from tests.support.store import begin_attempt, losses, submit
 
@@ -85,6 +84,6 @@ def test_weights_come_with_their_checksum_once_there_are_any(http, attempt, tmp_
     with Client(str(http.base_url)) as client:
         assert client.download(attempt.job.id, tmp_path / "phi").read_bytes() == b"second"
         attempt.storage.remove([attempt.job.weights_path])
-        with pytest.raises(ServiceError, match=r"storage could not read .* \(HTTP 503\)"):
+        with pytest.raises(ServiceError, match=r"storage could not read .* \(HTTP 410\)"):
             client.download(attempt.job.id, tmp_path / "phi")
     assert (tmp_path / "phi").read_bytes() == b"second"

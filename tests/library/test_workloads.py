@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import stepsmith
+from stepsmith import runtime
 from stepsmith.errors import FamilyError
 from stepsmith.optimizer_runs import Scorer, Stepper
 from stepsmith.rules import rule_for
@@ -163,3 +164,13 @@ def test_a_faulty_family_gets_an_error_that_names_the_cause(family, cause):
 def test_a_family_that_is_not_installed_is_named():
     with pytest.raises(FamilyError, match=r"no task family 'os\.system' is installed"):
         stepsmith.train({"task": {"kind": "optimizer", "family": "os.system"}})
+
+
+def test_near_the_systems_limit_of_memory_maps_runs_go_on_without_xla(monkeypatch, caplog):
+    task, rule = family().sample("train", 0), rule_for(parse_spec(optimizer()).method)
+    phi = stepsmith.pretrained().phi
+    with_xla = Stepper(rule).run(phi, task).params
+    monkeypatch.setattr(runtime, "_SPARE_MAPS", 2**31)
+    without = Stepper(rule).run(phi, task).params
+    assert "Going on without XLA" in caplog.text
+    np.testing.assert_allclose(with_xla[0], without[0], atol=1e-3)

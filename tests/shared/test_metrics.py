@@ -28,8 +28,8 @@ def test_a_series_reads_back_as_it_was_appended_and_rewound(backend, monkeypatch
         change(backend, append_points, job_id, rows)
         change(backend, append_points, job_id, rows)  # as after a commit whose answer was lost
         expected |= {s: points["loss"] for s, points in rows}
-    for until in (None, after + 7):
-        wanted = [s for s in expected if after < s <= (until or s)]
+    for until in (metrics.LAST_STEP, after + 7):
+        wanted = [s for s in expected if after < s <= until]
         series = read(backend, read_series, job_id, "loss", after, until)
         assert series.steps.tolist() == wanted
         np.testing.assert_array_equal(series.values, [expected[s] for s in wanted])
@@ -51,3 +51,18 @@ def test_a_cursor_falls_to_the_earliest_step_that_a_later_attempt_went_on_from(b
     assert read(backend, catch_up, job.id, Cursor(1, 55)) == (3, 40)
     assert read(backend, catch_up, job.id, Cursor(1, 30)) == (3, 30)
     assert read(backend, catch_up, job.id, Cursor(3, 120)) == (3, 120)
+
+
+def test_a_long_curve_is_thinned_from_outlines_with_its_spikes_and_exact_bounds(backend):
+    job, spikes = submit(backend), {777: 50.0, 20_001: -3.0, 40_300: np.nan}
+    rows = losses(range(1, 40_501), lambda step: spikes.get(step, 1 / step))
+    change(backend, append_points, job.id, rows)
+    with backend.database.write() as connection:  # only the outline has this chunk's spike now
+        of_chunk = metric_chunks.update().where(metric_chunks.c.first_step == 20_001)
+        connection.execute(of_chunk.values(points=bytes(4000)))
+    steps, values = read(backend, read_series, job.id, "loss", 0, metrics.LAST_STEP, 40)
+    assert len(steps) <= 40
+    assert {1, *spikes, 40_500} <= set(steps)
+    np.testing.assert_array_equal(values, np.float32([rows[step - 1][1]["loss"] for step in steps]))
+    steps, _ = read(backend, read_series, job.id, "loss", 1234, 30_567, 40)
+    assert (steps[0], steps[-1]) == (1235, 30_567)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from stepsmith_shared import reconciler
 from stepsmith_shared.reconciler import Reconciler
-from tests.support.store import begin_attempt, current, submit
+from tests.support.store import announce, begin_attempt, current, submit
 
 
 @pytest.fixture
@@ -29,25 +29,27 @@ def messages(tmp_path, statement="SELECT count(*) FROM kombu_message"):
 
 def test_an_expired_lease_is_requeued_but_not_just_after_a_gap(backend, pass_at):
     submit(backend)
-    pass_at(0, 20, 40)
+    pass_at(0, 10, 20, 30, 40)
     job = begin_attempt(backend, lease_seconds=-1).job
-    pass_at(1000, 1020)  # the machine slept, and the worker with it
+    pass_at(1000, 1010, 1020)  # the machine slept, and the worker with it
     assert current(backend, job).status == "running"
     pass_at(1031)
     assert (current(backend, job).status, current(backend, job).crashes) == ("queued", 1)
 
 
-def test_a_waiting_job_is_rung_for_ever_less_often(backend, pass_at, tmp_path):
+def test_a_waiting_job_is_rung_for_ever_less_often_once_a_worker_is_idle(
+    backend, pass_at, tmp_path
+):
+    submit(backend)
     pass_at(0)
     assert messages(tmp_path) == (0,)
-    submit(backend)
-    pass_at(*range(1, 62))
-    assert messages(tmp_path) == (6,)  # at 1, 3, 7, 15, 31 and 61 seconds
+    announce(backend)
+    pass_at(*range(1, 37))
+    assert messages(tmp_path) == (7,)  # at 1, 2, 4, 8, 16, 26 and 36 seconds
 
 
-def test_delivered_messages_are_deleted(backend, pass_at, tmp_path):
-    backend.doorbell.ring()
-    backend.doorbell.ring()
+def test_delivered_messages_are_deleted(backend, tmp_path):
+    backend.doorbell.ring(["auto", "auto"])
     messages(tmp_path, "UPDATE kombu_message SET visible = 0 WHERE id = 1")
-    pass_at(0)
+    reconciler.tidy(backend)
     assert messages(tmp_path, "SELECT count(*), min(visible) FROM kombu_message") == (1, 1)

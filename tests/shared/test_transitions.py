@@ -7,8 +7,8 @@ from stepsmith_shared import job_log, transitions
 from stepsmith_shared.errors import ConflictError, LeaseLostError, NotFoundError
 from stepsmith_shared.job_log import append_log, read_log
 from stepsmith_shared.metrics import read_series
-from stepsmith_shared.tables import jobs, metadata
-from tests.support.store import begin_attempt, change, current, losses, read, submit
+from stepsmith_shared.tables import jobs, leftovers, metadata
+from tests.support.store import begin_attempt, change, claim, current, losses, read, submit
 
 
 def stored_files(tmp_path):
@@ -17,7 +17,7 @@ def stored_files(tmp_path):
 
 def test_jobs_are_claimed_oldest_first(backend):
     submitted = [submit(backend).id for _ in range(3)]
-    claimed = [change(backend, transitions.claim, 30) for _ in range(4)]
+    claimed = [claim(backend, 30) for _ in range(4)]
     assert [job and job.id for job in claimed] == [*submitted, None]
     assert (claimed[0].status, claimed[0].attempt) == ("running", 1)
 
@@ -26,7 +26,7 @@ def test_racing_workers_claim_each_job_once(backend):
     submitted = [submit(backend).id for _ in range(40)]
 
     def drain(_):
-        return [job.id for job in iter(lambda: change(backend, transitions.claim, 30), None)]
+        return [job.id for job in iter(lambda: claim(backend, 30), None)]
 
     with ThreadPoolExecutor(6) as pool:
         claimed = [job_id for ids in pool.map(drain, range(6)) for job_id in ids]
@@ -66,7 +66,7 @@ def test_an_attempt_whose_lease_expired_writes_nothing(backend, taken_over, tmp_
 
 def test_a_renewed_lease_does_not_expire(backend):
     submit(backend)
-    job = change(backend, transitions.claim, -1)
+    job = claim(backend, -1)
     change(backend, transitions.renew_lease, job, 30)
     assert change(backend, transitions.expire_leases, 3) == []
 
@@ -137,9 +137,8 @@ def test_deleting_a_job_leaves_no_row(backend):
     with pytest.raises(NotFoundError):
         current(backend, job)
     with backend.database.read() as connection:
-        assert not any(
-            connection.execute(table.select()).all() for table in metadata.tables.values()
-        )
+        tables = set(metadata.tables.values()) - {leftovers}
+        assert not any(connection.execute(table.select()).all() for table in tables)
 
 
 @pytest.mark.parametrize("status", ["running", "failed", "succeeded", "paused"])

@@ -16,26 +16,25 @@ STEPSMITH = str(Path(sys.executable).with_name("stepsmith"))
 
 
 def environment(home, **settings):
+    settings = {"flush_seconds": 0.1} | settings
     named = {f"STEPSMITH_{name.upper()}": str(value) for name, value in settings.items()}
     return os.environ | {"STEPSMITH_HOME": str(home)} | named
 
 
 @contextmanager
-def command(*arguments, env):
+def command(*arguments, env, **options):
     """A command in its own process group, as a terminal starts it. Nothing outlives the block."""
-    options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    options |= {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
     with psutil.Popen([STEPSMITH, *arguments], env=env, **options) as process:
         try:
             yield process
         finally:
-            with suppress(psutil.NoSuchProcess):
-                for each in [process, *process.children(recursive=True)]:
-                    each.kill()
+            kill(*family_of(process))
 
 
 @contextmanager
-def service(env, name="serve"):
-    with command(name, "--port", "0", env=env) as process:
+def service(env, name="serve", *arguments, port=0, **options):
+    with command(name, "--port", str(port), *arguments, env=env, **options) as process:
         url = process.stdout.readline().split()[-1]
         with httpx.Client(base_url=url, timeout=60) as http:
             yield Service(process, http)
@@ -57,15 +56,42 @@ class Service:
     def wait_for_end(self, job_id):
         return self.wait_for(job_id, lambda job: job["finished_at"])
 
-    def descendant(self, last_module):
-        """The process that was started as `python -m <last_module>`."""
+    def descendant(self, module):
+        return descendant(self.process, module)
 
-        def find():
-            with suppress(psutil.NoSuchProcess):
-                children = self.process.children(recursive=True)
-                return next((child for child in children if last_module in child.cmdline()), None)
+    def log(self, job_id):
+        return self.get(job_id, "/logs").text
 
-        return wait_until(find)
+    def get_further(self, job_id, attempt, steps):
+        """Wait until this attempt is training, and has taken that many steps."""
+        wait_until(lambda: self.log(job_id).count("Training from step") >= attempt)
+        step = self.get(job_id).json()["step"]
+        return self.wait_for(job_id, lambda job: job["step"] >= step + steps)
+
+
+def family_of(process):
+    with suppress(psutil.NoSuchProcess):
+        return [process, *process.children(recursive=True)]
+    return []
+
+
+def kill(*processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def started_as(process, module):
+    """The living descendants that were started as `python -m <module>`."""
+    found = []
+    for each in family_of(process):
+        with suppress(psutil.NoSuchProcess):
+            found += [each] if module in each.cmdline() else []
+    return found
+
+
+def descendant(process, module):
+    return wait_until(lambda: started_as(process, module))[0]
 
 
 def is_gone(process):

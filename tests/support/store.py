@@ -1,9 +1,13 @@
 """Play the worker's part against the real store."""
 
 from stepsmith.spec import parse_spec
-from stepsmith_shared import transitions
+from stepsmith_shared import transitions, workers
 from stepsmith_shared.attempt import Attempt
+from stepsmith_shared.backend import Backend
+from stepsmith_shared.ids import new_id
 from stepsmith_shared.jobs import get_job
+from stepsmith_shared.settings import Settings
+from stepsmith_shared.workers import Worker
 from tests.support.specs import few_shot
 
 
@@ -21,12 +25,23 @@ def current(backend, job):
     return read(backend, get_job, job.id)
 
 
-def submit(backend, key=None):
-    return change(backend, transitions.submit, parse_spec(few_shot()).model_dump(mode="json"), key)
+def submit(backend, key=None, spec=None):
+    stored = parse_spec(spec or few_shot()).model_dump(mode="json")
+    return change(backend, transitions.submit, stored, key)
+
+
+def claim(backend, lease_seconds=300):
+    return change(backend, transitions.claim, lease_seconds, "a worker", {"auto"})
+
+
+def announce(backend, device="cpu", families=(), seconds=300):
+    worker = Worker(new_id(), "host", 1, device, None, 1, list(families))
+    change(backend, workers.announce, worker, seconds)
+    return worker
 
 
 def begin_attempt(backend, from_step=0, lease_seconds=300):
-    job = change(backend, transitions.claim, lease_seconds)
+    job = claim(backend, lease_seconds)
     attempt = Attempt(backend.database, backend.storage, job)
     attempt.start_from(from_step, job.checkpoint_path)
     return attempt
@@ -34,3 +49,7 @@ def begin_attempt(backend, from_step=0, lease_seconds=300):
 
 def losses(steps, value=float):
     return [(step, {"loss": value(step)}) for step in steps]
+
+
+def with_settings(backend, **changes):
+    return Backend(Settings(**dict(backend.settings) | changes))

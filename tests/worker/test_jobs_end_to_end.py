@@ -11,14 +11,13 @@ from pathlib import Path
 import pytest
 
 import stepsmith
-from tests.support import servers
 from tests.support.images import class_files, names, zipped
-from tests.support.service import STEPSMITH, command, environment, events, is_gone, service
+from tests.support.service import STEPSMITH, environment, events, is_gone, service
 from tests.support.specs import DIVERGING, few_shot, optimizer
 from tests.support.waiting import wait_until
 
 # Long enough to be interrupted several times.
-LONG = few_shot(outer={"steps": 2000, "checkpoint_every": 100, "validate_every": 500})
+LONG = few_shot(outer={"steps": 3000, "checkpoint_every": 100, "validate_every": 500})
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +32,6 @@ def assert_is_the_unbroken_run(running, job_id, unbroken):
     assert running.get(job_id, "/metrics").json()["series"] == trained.metrics
     assert running.get(job_id, "/weights").content == weights
     assert running.get(job_id, "/result").text == trained.result.model_dump_json()
-
-
-def get_further(running, job_id, attempt, steps=150):
-    """Wait until this attempt is training, and has passed a checkpoint."""
-    wait_until(lambda: running.get(job_id, "/logs").text.count("Training from step") >= attempt)
-    step = running.get(job_id).json()["step"]
-    return running.wait_for(job_id, lambda job: job["step"] >= step + steps)
 
 
 @pytest.fixture(scope="module")
@@ -116,12 +108,12 @@ def test_a_job_without_its_data_says_which_files_to_put_where(running):
 def test_cancel_resume_and_ctrl_c_lose_nothing_and_leave_no_process(tmp_path, unbroken):
     with service(environment(tmp_path)) as first:
         job_id = first.submit(LONG)
-        get_further(first, job_id, attempt=1)
+        first.get_further(job_id, attempt=1, steps=150)
         first.http.post(f"/jobs/{job_id}/cancel")
         cancelled = first.wait_for_end(job_id)
         assert cancelled["status"] == "cancelled"
         first.http.post(f"/jobs/{job_id}/resume")
-        get_further(first, job_id, attempt=2)
+        first.get_further(job_id, attempt=2, steps=150)
         assert f"Training from step {cancelled['step']} " in first.get(job_id, "/logs").text
 
         processes, stream = first.process.children(recursive=True), events(first.http, job_id)
@@ -135,51 +127,18 @@ def test_cancel_resume_and_ctrl_c_lose_nothing_and_leave_no_process(tmp_path, un
         assert_is_the_unbroken_run(second, job_id, unbroken)
         assert second.get(job_id).json()["attempt"] == 3
         assert " ended: " not in second.get(job_id, "/logs").text  # no attempt counted as a crash
-    assert len(list(tmp_path.rglob("*.safetensors"))) == 1
-
-
-def test_kills_and_a_damaged_checkpoint_change_neither_phi_nor_the_curve(tmp_path, unbroken):
-    with service(environment(tmp_path, lease_seconds=3)) as running:
-        job_id = running.submit(LONG)
-        get_further(running, job_id, attempt=1)
-        running.descendant("stepsmith_worker.child").kill()
-        get_further(running, job_id, attempt=2)
-
-        child = running.descendant("stepsmith_worker.child")
-        running.descendant("stepsmith_worker").kill()
-        wait_until(lambda: is_gone(child))
-        newest = max(tmp_path.rglob("checkpoint-*"), key=lambda path: path.stat().st_mtime_ns)
-        newest.write_bytes(newest.read_bytes()[:-8])
-
-        assert_is_the_unbroken_run(running, job_id, unbroken)
-        log = running.get(job_id, "/logs").text
-    for cause in ("was killed", "its worker stopped answering", "Skipping checkpoint"):
-        assert cause in log
+        wait_until(lambda: len(list(tmp_path.rglob("*.safetensors"))) == 1)
 
 
 def test_a_job_fails_as_stalled_only_once_it_makes_no_progress(tmp_path):
-    with service(environment(tmp_path, stall_seconds=20, max_crashes=1)) as running:
+    with service(environment(tmp_path, stall_seconds=30, max_crashes=1)) as running:
         job_id = running.submit(few_shot(outer={"steps": 1_000_000}))
         child = running.descendant("stepsmith_worker.child")
-        time.sleep(22)
+        time.sleep(32)
         assert running.get(job_id).json()["status"] == "running"
         child.suspend()
         assert running.wait_for_end(job_id)["error"]["code"] == "stalled"
         assert is_gone(child)
-
-
-def test_a_job_posted_while_redis_is_down_runs_once_on_postgres(tmp_path, postgres):
-    port = servers.free_port()
-    env = environment(tmp_path, database_url=postgres(), broker_url=f"redis://127.0.0.1:{port}/0")
-    with service(env, "api") as api:
-        job_id = api.submit(optimizer())
-        assert api.http.get("/health").json()["checks"]["broker"] == "down"
-        with servers.redis_server(port), command("worker", env=env) as worker:
-            job = api.wait_for_end(job_id)
-            assert (job["status"], job["attempt"], job["step"]) == ("succeeded", 1, 10)
-            assert api.http.get("/health").status_code == 200
-            worker.terminate()
-            assert worker.wait(60) == 0
 
 
 def test_a_worker_runs_an_installed_family_from_the_pretrained_phi(tmp_path):

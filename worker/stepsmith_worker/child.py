@@ -9,12 +9,14 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
 from stepsmith.errors import StepsmithError
 from stepsmith_shared.errors import LeaseLostError
 from stepsmith_shared.lifeline import when_asked_to_stop
+from stepsmith_worker.memory import volunteer_for_the_oom_killer
 from stepsmith_worker.outcome import STOP_SECONDS, Outcome
 
 log = logging.getLogger("stepsmith")
@@ -25,7 +27,8 @@ def main(job_id: str, attempt: int) -> NoReturn:
     os.dup2(2, 1)  # whatever a library prints belongs in the log
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
-    has_work, stopping = threading.Event(), threading.Event()
+    stopping, ways_to_save = threading.Event(), list[Callable[[], None]]()
+    volunteer_for_the_oom_killer()
 
     def send(line: str) -> None:
         with (
@@ -40,8 +43,12 @@ def main(job_id: str, attempt: int) -> NoReturn:
 
     def stop() -> None:
         stopping.set()
-        if has_work.is_set():
-            time.sleep(STOP_SECONDS + 1)  # reached only if the supervisor is dead
+        for save in ways_to_save:
+            # For when the supervisor is dead, and saving hangs.
+            threading.Timer(STOP_SECONDS + 1, end, [Outcome(kind="stopped")]).start()
+            time.sleep(STOP_SECONDS / 2)  # training ends the process before, unless a step is long
+            with suppress(StepsmithError):
+                save()
         end(Outcome(kind="stopped"))
 
     when_asked_to_stop(stop)
@@ -50,7 +57,7 @@ def main(job_id: str, attempt: int) -> NoReturn:
     try:
         from stepsmith_worker.training import train_job
 
-        end(train_job(job_id, attempt, send, has_work, stopping))
+        end(train_job(job_id, attempt, send, ways_to_save.append, stopping))
     except LeaseLostError:
         end(Outcome(kind="stopped"))
     except StepsmithError as error:

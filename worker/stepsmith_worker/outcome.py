@@ -18,3 +18,11 @@ class Outcome(BaseModel):
     code: str = ""
     text: str = ""
     """The result document, or what went wrong."""
+
+
+def out_of_memory(how: str) -> Outcome:
+    """A failure and no crash: another try would need as much."""
+    advice = "lower the inner steps, meta_batch, or the sizes of the batches or the model"
+    return Outcome(
+        kind="failed", code="out_of_memory", text=f"the job ran out of memory ({how}); {advice}"
+    )

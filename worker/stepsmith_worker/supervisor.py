@@ -14,11 +14,14 @@ import sqlalchemy as sa
 from stepsmith_shared import transitions
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.database import OUTAGE, outage_cause, through_outages
-from stepsmith_shared.errors import LeaseLostError, StorageError
+from stepsmith_shared.errors import LeaseLostError
 from stepsmith_shared.job_log import MAX_LINES, append_log
 from stepsmith_shared.jobs import Job
+from stepsmith_shared.leftovers import clean
 from stepsmith_shared.lifeline import ask_to_stop, start_child
-from stepsmith_worker.outcome import PROGRESS, STOP_SECONDS, Outcome
+from stepsmith_shared.storage.layout import job_folder
+from stepsmith_worker.memory import oom_kills, used_gib
+from stepsmith_worker.outcome import PROGRESS, STOP_SECONDS, Outcome, out_of_memory
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,8 @@ class Supervisor:
             log.warning("Job %s: attempt %d lost its lease", job.id, job.attempt)
         else:
             log.info("Job %s: %s", job.id, status)
+            if not self._stopping.is_set():  # storage may be slow, and the note will do
+                clean(self._backend.database, self._backend.storage, job_folder(job.id))
 
     def _run_child(self) -> Outcome:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -63,14 +68,29 @@ class Supervisor:
     def _watch(self, child: subprocess.Popen[str]) -> Outcome:
         """Return when the child has ended or must be ended; the outcome holds if it gave none."""
         settings, stop_by = self._backend.settings, None
+        has_ended = threading.Event()  # `wait` with a timeout would poll, and cost the job time
+
+        def wait() -> None:
+            child.wait()
+            has_ended.set()
+
+        threading.Thread(target=wait, daemon=True).start()
+        interval = min(2 * settings.flush_seconds, settings.lease_seconds / 4)
+        next_heartbeat = 0.0
         while True:
-            with suppress(subprocess.TimeoutExpired):
-                code = child.wait(min(0.5, settings.lease_seconds / 4))
-                return Outcome(kind="stopped") if stop_by else _crash(code)
-            self._heartbeat()
+            kills_before = oom_kills()
+            if has_ended.wait(min(interval, 0.5)):
+                if child.returncode == -signal.SIGKILL and oom_kills() > kills_before:
+                    return out_of_memory("the system ended it")
+                return Outcome(kind="stopped") if stop_by else _crash(child.returncode)
             if stop_by is None and (self._job.cancel_requested or self._stopping.is_set()):
                 stop_by = time.monotonic() + STOP_SECONDS
                 ask_to_stop(child)
+            if time.monotonic() >= next_heartbeat:
+                next_heartbeat = time.monotonic() + 0.9 * interval
+                self._heartbeat()
+            if settings.max_job_gib and used_gib(child.pid) > settings.max_job_gib:
+                return out_of_memory(f"a job may use {settings.max_job_gib:g} GiB here")
             if stop_by and time.monotonic() > stop_by:
                 return Outcome(kind="stopped")
             if time.monotonic() - self._last_progress > settings.stall_seconds:
@@ -104,10 +124,7 @@ class Supervisor:
                     tries = self._backend.settings.max_crashes
                     return transitions.crash(connection, before, outcome.code, outcome.text, tries)
                 case "succeeded":
-                    job = transitions.succeed(connection, before, outcome.text)
-        with suppress(StorageError):  # they only take space, and go when the job is deleted
-            self._backend.storage.remove(before.checkpoint_paths)
-        return job
+                    return transitions.succeed(connection, before, outcome.text)
 
     def _with_log(self, fenced: Callable[[sa.Connection], Job]) -> Job:
         """Run a fenced write, and store the child's new output in the same transaction."""
@@ -136,5 +153,4 @@ def _crash(exit_code: int) -> Outcome:
         if exit_code < 0
         else f"exited with {exit_code}"
     )
-    hint = "; it may have run out of memory" if exit_code == -signal.SIGKILL else ""
-    return Outcome(kind="crashed", code="crashed", text=f"the training process {how}{hint}")
+    return Outcome(kind="crashed", code="crashed", text=f"the training process {how}")

@@ -3,12 +3,11 @@
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from stepsmith.errors import WeightsError
-from stepsmith.runtime import own_process
+from stepsmith.runtime import own_process, tf
 from stepsmith.spec import JobSpec
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.run import Run
@@ -16,26 +15,27 @@ from stepsmith.training.state import TrainingState
 from stepsmith.weights import Weights
 from stepsmith_shared.attempt import Attempt
 from stepsmith_shared.database import Database, through_outages
-from stepsmith_shared.errors import MissingFileError, StorageError
+from stepsmith_shared.errors import MissingFileError
 from stepsmith_shared.jobs import Job, get_job
-from stepsmith_shared.metrics import StepPoints
 from stepsmith_shared.resources import ServiceResources
 from stepsmith_shared.settings import read_settings
-from stepsmith_shared.storage import Storage, first_weights_path
-from stepsmith_worker.outcome import PROGRESS, Outcome
+from stepsmith_shared.storage import storage_at
+from stepsmith_shared.storage.base import patiently
+from stepsmith_shared.storage.layout import first_weights_path
+from stepsmith_worker.outcome import PROGRESS, Outcome, out_of_memory
+from stepsmith_worker.writer import Writer
 
 log = logging.getLogger("stepsmith.job")
-
-FLUSH_SECONDS = 0.25
 
 
 def train_job(
     job_id: str,
     attempt_number: int,
     send: Callable[[str], None],
-    has_work: threading.Event,
+    on_ready: Callable[[Callable[[], None]], None],
     stopping: threading.Event,
 ) -> Outcome:
+    """`on_ready` is given the way to save the last whole step, without waiting for the next."""
     own_process()
     settings = read_settings()
     database = Database(settings.database_url)
@@ -44,21 +44,34 @@ def train_job(
         with database.read() as connection:
             return replace(get_job(connection, job_id), attempt=attempt_number)
 
-    attempt = Attempt(database, Storage(settings.storage_url), through_outages(read_job))
-    spec = JobSpec.model_validate(attempt.job.spec)
-    resources = ServiceResources(database, attempt.storage)
-    if spec.init_from:
-        first_weights = attempt.storage.read(first_weights_path(job_id))
-        resources.known_weights[spec.init_from] = Weights.from_bytes(first_weights)
-    observer = _JobObserver(attempt, send, stopping)
-    run = through_outages(lambda: Run(spec, observer, resources))
-    state, path = last_checkpoint(attempt)
-    attempt.start_from(state.step if state else 0, path)
-    has_work.set()
+    attempt = Attempt(database, storage_at(settings.storage_url), through_outages(read_job))
+    writer = Writer(attempt, settings)
+
+    def begin() -> tuple[Run, TrainingState | None]:
+        spec = JobSpec.model_validate(attempt.job.spec)
+        resources = ServiceResources(database, attempt.storage)
+        if spec.init_from:
+            first_weights = attempt.storage.read(first_weights_path(job_id))
+            resources.known_weights[spec.init_from] = Weights.from_bytes(first_weights)
+        run = Run(spec, _JobObserver(writer, send, stopping), resources)
+        state, path = last_checkpoint(attempt)
+        attempt.start_from(state.step if state else 0, path)
+        return run, state
+
+    def save_now() -> None:
+        run.checkpoint_now()
+        writer.flush()
+
     try:
+        run, state = patiently(lambda: through_outages(begin), settings.storage_wait_seconds)
+        on_ready(save_now)
         result = run.evaluate(run.train(state))
     except Stopped:
         return Outcome(kind="stopped")
+    except (tf.errors.ResourceExhaustedError, MemoryError):
+        return out_of_memory("its device had no more")
+    finally:
+        writer.flush()
     return Outcome(kind="succeeded", text=result.model_dump_json())
 
 
@@ -73,49 +86,26 @@ def last_checkpoint(attempt: Attempt) -> tuple[TrainingState | None, str | None]
             cause = str(error)
         log.warning("Skipping checkpoint: %s", cause)
     if cause:  # starting again would replace the job's curves and its best φ
-        raise StorageError(f"no checkpoint of this job can be read: {cause}")
+        raise MissingFileError(f"no checkpoint of this job can be read: {cause}")
     return None, None
 
 
+@dataclass
 class _JobObserver(Observer):
-    """Points are written by a thread of their own, so that training never waits for them."""
-
-    def __init__(
-        self, attempt: Attempt, send: Callable[[str], None], stopping: threading.Event
-    ) -> None:
-        self._attempt, self._send, self._stopping = attempt, send, stopping
-        self._pending: deque[StepPoints] = deque()
-        self._flushing = threading.Lock()
-        self._failure: Exception | None = None
-        self._next_report = 0.0
-        threading.Thread(target=self._keep_flushing, name="flusher", daemon=True).start()
+    writer: Writer
+    send: Callable[[str], None]
+    stopping: threading.Event
+    _next_report: float = 0.0
 
     def on_points(self, step: int, points: dict[str, float]) -> None:
-        self._pending.append((step, points))
+        self.writer.add_points(step, points)
 
     def on_checkpoint(self, state: TrainingState, weights: Weights) -> None:
-        self._flush()  # first, so that a checkpoint is never ahead of the curve
-        self._attempt.save(state.step, state.to_bytes(), weights.to_bytes())
+        self.writer.add_checkpoint(state, weights)
 
     def keep_going(self) -> bool:
-        if self._failure:
-            raise self._failure
+        self.writer.raise_any_failure()
         if time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + 0.5
-            self._send(PROGRESS)
-        return not self._stopping.is_set()
-
-    def _flush(self) -> None:
-        with self._flushing:
-            if rows := list(self._pending):
-                self._attempt.append_points(rows)
-                for _ in rows:
-                    self._pending.popleft()
-
-    def _keep_flushing(self) -> None:
-        try:
-            while True:
-                time.sleep(FLUSH_SECONDS)
-                self._flush()
-        except Exception as error:  # raised again in the training thread
-            self._failure = error
+            self.send(PROGRESS)
+        return not self.stopping.is_set()

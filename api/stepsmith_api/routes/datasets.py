@@ -12,14 +12,16 @@ from stepsmith.data.catalog import BUILT_IN
 from stepsmith.data.facts import DatasetFacts
 from stepsmith.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
 from stepsmith.spec.job import Title
-from stepsmith_api.dependencies import LARGEST_INTEGER, TheBackend
-from stepsmith_api.documents import DatasetDocument, DatasetPage, DatasetSummary
+from stepsmith_api.dependencies import IdempotencyKey, PageCursor, PageSize, TheBackend
+from stepsmith_api.documents import DatasetDocument, DatasetPage, DatasetSummary, next_cursor
 from stepsmith_api.ingestion import Details, ingest
 from stepsmith_api.problems import documented
 from stepsmith_shared import datasets
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.ids import new_id
-from stepsmith_shared.storage import dataset_path, explained
+from stepsmith_shared.leftovers import clean, note_leftovers
+from stepsmith_shared.storage.base import explained
+from stepsmith_shared.storage.layout import dataset_folder, dataset_path
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -41,6 +43,7 @@ async def upload_dataset(
     backend: TheBackend,
     name: Title = "",
     seed: Annotated[int, Query(ge=0, lt=2**32, description="Decides the split")] = 0,
+    idempotency_key: IdempotencyKey = None,
 ) -> DatasetDocument:
     """The body is a zip or tar of one folder for each class, or an npz of `images` and `labels`."""
     if request.headers.get("content-type", "").startswith("multipart/"):
@@ -56,7 +59,9 @@ async def upload_dataset(
             await _receive(request, archive)
             async with request.app.state.ingestion_slots:
                 facts, details = await ingest(archive.wrapped, built.wrapped, seed)
-            upload = await run_in_threadpool(_store, backend, built.wrapped, name, facts, details)
+            upload = await run_in_threadpool(
+                _store, backend, built.wrapped, name, facts, details, idempotency_key
+            )
     response.headers["Location"] = f"/datasets/{upload.id}"
     return DatasetDocument(**dict(DatasetSummary.of(upload)), **dict(details))
 
@@ -72,24 +77,27 @@ async def _receive(request: Request, archive: anyio.AsyncFile[bytes]) -> None:
 
 
 def _store(
-    backend: Backend, file: IO[bytes], name: str, facts: DatasetFacts, details: Details
+    backend: Backend,
+    file: IO[bytes],
+    name: str,
+    facts: DatasetFacts,
+    details: Details,
+    idempotency_key: str | None,
 ) -> datasets.Upload:
     dataset_id = new_id()
+    with backend.database.write() as connection:
+        note_leftovers(connection, dataset_folder(dataset_id))
     file.seek(0)
     backend.storage.write(dataset_path(dataset_id), file)
-    try:
-        with backend.database.write() as connection:
-            return datasets.add_dataset(connection, dataset_id, name, facts, details.model_dump())
-    except Exception:
-        backend.storage.remove([dataset_path(dataset_id)])
-        raise
+    with backend.database.write() as connection:
+        return datasets.add_dataset(
+            connection, dataset_id, name, facts, details.model_dump(), idempotency_key
+        )
 
 
 @router.get("", responses=documented(422))
 def list_datasets(
-    backend: TheBackend,
-    limit: Annotated[int, Query(ge=1, le=500)] = 50,
-    cursor: Annotated[int | None, Query(ge=0, le=LARGEST_INTEGER)] = None,
+    backend: TheBackend, limit: PageSize = 50, cursor: PageCursor = None
 ) -> DatasetPage:
     """`limit` uploads, the newest first. The first page starts with the built-in datasets."""
     with backend.database.read() as connection:
@@ -97,7 +105,7 @@ def list_datasets(
     built_in = [DatasetSummary.built_in_named(name) for name in BUILT_IN if cursor is None]
     return DatasetPage(
         items=[*built_in, *map(DatasetSummary.of, found[:limit])],
-        next=str(found[limit - 1].number) if len(found) > limit else None,
+        next=next_cursor(found, limit),
     )
 
 
@@ -115,4 +123,4 @@ def delete_dataset(dataset_id: str, backend: TheBackend) -> None:
     """Not while a queued or running job uses it."""
     with backend.database.write() as connection:
         datasets.delete_dataset(connection, dataset_id)
-    backend.storage.remove([dataset_path(dataset_id)])
+    clean(backend.database, backend.storage, dataset_folder(dataset_id))

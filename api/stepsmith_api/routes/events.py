@@ -1,87 +1,70 @@
 """A job's status and points as they happen, as server-sent events."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from typing import Annotated
 
 import anyio
-from fastapi import APIRouter, Header, Request
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, Depends, Header, Request
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from stepsmith.series import series_names
-from stepsmith_api.dependencies import TheBackend, TheJob
-from stepsmith_api.documents import JobDocument, Metrics
+from stepsmith.status import ENDED
+from stepsmith_api.dependencies import TheJob
+from stepsmith_api.feed import POLL_SECONDS, Feed, Watch
 from stepsmith_api.problems import documented
-from stepsmith_shared.database import OUTAGE, Database
+from stepsmith_shared.database import OUTAGE
 from stepsmith_shared.errors import NotFoundError
-from stepsmith_shared.jobs import ENDED, get_job
-from stepsmith_shared.metrics import Cursor, catch_up, read_series
+from stepsmith_shared.metrics import Cursor
 
 router = APIRouter(tags=["outputs"])
 
-POLL_SECONDS = 0.2
-MAX_STEPS_IN_AN_EVENT = 5_000
+
+async def _watch(job: TheJob, request: Request) -> AsyncIterator[Watch]:
+    """A dependency, as a stream that has begun can no longer be refused."""
+    with request.app.state.feed.watching(job.id) as watch:
+        yield watch
 
 
 @router.get(
-    "/jobs/{job_id}/events", response_class=EventSourceResponse, responses=documented(404, 422)
+    "/jobs/{job_id}/events", response_class=EventSourceResponse, responses=documented(404, 422, 429)
 )
 async def stream_events(
     job: TheJob,
-    backend: TheBackend,
+    watch: Annotated[Watch, Depends(_watch)],
     request: Request,
     last_event_id: Annotated[str, Header(pattern=r"^[0-9]{1,9}:[0-9]{1,9}$")] = "0:0",
 ) -> AsyncIterator[ServerSentEvent]:
     """Events `status`, `points` and `rewind`. The stream ends when the job has."""
-    follower = _Follower(backend.database, job.id, Cursor(*map(int, last_event_id.split(":"))))
-    while not follower.is_done and not request.app.state.is_closing():
+    feed: Feed = request.app.state.feed
+    is_closing, cursor = request.app.state.is_closing, Cursor(*map(int, last_event_id.split(":")))
+    last_status: object = None
+    while not is_closing():
+        changed: asyncio.Event = watch.changed
         try:
-            events = await run_in_threadpool(follower.poll)
+            # A shared read may be from a moment before this stream was opened.
+            update = await feed.read(job.id, cursor, shared=last_status is not None)
         except NotFoundError:
             return
         except OUTAGE:
-            events = []
-        for event in events:
-            yield event
-        if not ((follower.is_behind and events) or follower.is_done):
             await anyio.sleep(POLL_SECONDS)
+            continue
+        if update.start.step < cursor.step:
+            yield _event("rewind", json.dumps({"step": update.start.step}), update.start)
+        cursor, now = update.end, update.job
+        if update.points:
+            yield _event("points", update.points, cursor)
+        if cursor.step < now.step:  # an ending comes after all the points
+            continue
+        if (status := (now.status, now.attempt, now.cancel_requested)) != last_status:
+            last_status = status
+            yield _event("status", now.model_dump_json(), cursor)
+        if now.status in ENDED:
+            return
+        while not (changed.is_set() or is_closing()):
+            with anyio.move_on_after(1):
+                await changed.wait()
 
 
-class _Follower:
-    def __init__(self, database: Database, job_id: str, cursor: Cursor) -> None:
-        self._database, self._job_id, self._cursor = database, job_id, cursor
-        self._last_status: object = None
-        self.is_behind = self.is_done = False
-
-    def poll(self) -> list[ServerSentEvent]:
-        with self._database.read() as connection:
-            job = get_job(connection, self._job_id)
-            start = catch_up(connection, job.id, self._cursor)
-            until = min(job.step, start.step + MAX_STEPS_IN_AN_EVENT)
-            names = series_names(job.spec["task"]["kind"]) if until > start.step else ()
-            series = {
-                name: read_series(connection, job.id, name, start.step, until) for name in names
-            }
-
-        events = []
-        was_rewound, self._cursor = start.step < self._cursor.step, start
-        if was_rewound:
-            events.append(self._event("rewind", json.dumps({"step": start.step})))
-        if series:
-            self._cursor = start._replace(step=until)
-            events.append(self._event("points", Metrics.of(series).model_dump_json()))
-        self.is_behind = until < job.step
-        self.is_done = job.status in ENDED and not self.is_behind
-        status = (job.status, job.attempt, job.cancel_requested)
-        if (
-            status != self._last_status and not self.is_behind
-        ):  # an ending comes after all the points
-            self._last_status = status
-            events.append(self._event("status", JobDocument.of(job).model_dump_json()))
-        return events
-
-    def _event(self, name: str, data: str) -> ServerSentEvent:
-        return ServerSentEvent(
-            event=name, raw_data=data, id=f"{self._cursor.attempt}:{self._cursor.step}"
-        )
+def _event(name: str, data: str, cursor: Cursor) -> ServerSentEvent:
+    return ServerSentEvent(event=name, raw_data=data, id=f"{cursor.attempt}:{cursor.step}")

@@ -3,14 +3,13 @@
 import logging
 from typing import Literal
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
 import stepsmith
 from stepsmith.result import Document
 from stepsmith_api.dependencies import TheBackend
 from stepsmith_api.documents import json_response
-from stepsmith_shared.database import now
+from stepsmith_shared.workers import LiveWorker, live_workers
 
 log = logging.getLogger(__name__)
 
@@ -23,19 +22,23 @@ class Health(Document):
     status: State
     version: str
     checks: dict[str, State]
+    workers: int
+    """That are alive. With none, jobs are accepted and wait."""
 
 
 @router.get("/health", response_model=Health, responses={503: {"model": Health}})
 def get_health(backend: TheBackend) -> Response:
     """Needs no token, so causes go to the server's log only."""
 
+    workers: list[LiveWorker] = []
+
     def check_database() -> None:
         with backend.database.read() as connection:
-            connection.execute(sa.select(now()))
+            workers.extend(live_workers(connection))
 
     parts = {
         "database": check_database,
-        "broker": backend.doorbell.check,
+        "broker": backend.doorbell.declare,
         "storage": backend.storage.check,
     }
     checks: dict[str, State] = {}
@@ -48,6 +51,9 @@ def get_health(backend: TheBackend) -> Response:
             checks[name] = "down"
     is_well = "down" not in checks.values()
     health = Health(
-        status="ok" if is_well else "down", version=stepsmith.__version__, checks=checks
+        status="ok" if is_well else "down",
+        version=stepsmith.__version__,
+        checks=checks,
+        workers=len(workers),
     )
     return json_response(health, 200 if is_well else 503)

@@ -15,12 +15,12 @@ from stepsmith.series import series_names
 from stepsmith_api.dependencies import LARGEST_INTEGER, TheBackend, TheJob
 from stepsmith_api.documents import Metrics, json_response
 from stepsmith_api.problems import documented
-from stepsmith_api.thinning import thin
 from stepsmith_shared.errors import ConflictError, NotFoundError
 from stepsmith_shared.job_log import read_log
 from stepsmith_shared.jobs import get_result
-from stepsmith_shared.metrics import Series, read_series
+from stepsmith_shared.metrics import read_series
 from stepsmith_shared.resources import read_weights
+from stepsmith_shared.thinning import Series
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["outputs"], responses=documented(404, 422))
 
@@ -31,8 +31,9 @@ def get_metrics(
     backend: TheBackend,
     names: Annotated[list[str] | None, Query(description="Repeated, or joined by commas")] = None,
     after: Annotated[int, Query(ge=0, le=LARGEST_INTEGER)] = 0,
+    until: Annotated[int, Query(ge=0, le=LARGEST_INTEGER)] = LARGEST_INTEGER,
     max_points: Annotated[
-        int | None, Query(ge=2, description="For each series; keeps spikes")
+        int | None, Query(ge=2, le=LARGEST_INTEGER, description="For each series; keeps spikes")
     ] = None,
     format: Literal["json", "csv"] = "json",
 ) -> Response:
@@ -44,9 +45,9 @@ def get_metrics(
                 f"there is no series {name[:64]!r}; this job has {', '.join(known)}"
             )
     with backend.database.read() as connection:
-        series = {name: read_series(connection, job.id, name, after) for name in wanted}
-    if max_points is not None:
-        series = {name: thin(points, max_points) for name, points in series.items()}
+        series = {
+            name: read_series(connection, job.id, name, after, until, max_points) for name in wanted
+        }
     if format == "csv":
         return Response(_as_csv(series), media_type="text/csv")
     return json_response(Metrics.of(series))
@@ -64,7 +65,7 @@ def get_job_result(job: TheJob, backend: TheBackend) -> Response:
 @router.get(
     "/weights",
     response_class=Response,
-    responses={200: {"content": {"application/octet-stream": {}}}, 304: {}, **documented(409)},
+    responses={200: {"content": {"application/octet-stream": {}}}, 304: {}, **documented(409, 410)},
 )
 def get_weights(
     job: TheJob, backend: TheBackend, if_none_match: Annotated[str | None, Header()] = None

@@ -14,15 +14,17 @@ from stepsmith.tasks.optimizer import OptimizerFamily
 from stepsmith.unroll import Unroll
 
 
-def estimator_for(spec: JobSpec, family: TaskFamily, stepper: Stepper, scorer: Scorer) -> Estimator:
+def estimator_for(
+    spec: JobSpec, family: TaskFamily, stepper: Stepper, scorer: Scorer, device: str
+) -> Estimator:
     method, settings = spec.method, spec.estimator
     unroll = Unroll(stepper.rule, method.inner_steps, method.second_order)
     if not isinstance(family, OptimizerFamily):
-        return Backprop(unroll, partial(family.sample, "train"))
+        return Backprop(unroll, partial(family.sample, "train"), device)
     sample = partial(family.sample, "train")
     if isinstance(settings, BackpropSpec):
         window = min(settings.truncation or method.inner_steps, method.inner_steps)
-        return TruncatedBackprop(unroll, window, sample)
+        return TruncatedBackprop(unroll, window, sample, device)
     if isinstance(settings, EvolutionSpec):
         return Evolution(settings, spec.seed, sample, stepper, scorer)
     return PersistentEvolution(settings, spec.seed, sample, stepper, scorer)

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 from stepsmith.arrays import NamedArrays
 from stepsmith.estimators.base import Estimate
-from stepsmith.runtime import compiled, tf
+from stepsmith.runtime import fastest, tf
 from stepsmith.tasks.base import Task
 from stepsmith.tasks.optimizer import OptimizerTask
 from stepsmith.unroll import Carry, Unroll
 
 
 class Backprop:
-    def __init__(self, unroll: Unroll, sample: Callable[[int], Task]) -> None:
+    def __init__(self, unroll: Unroll, sample: Callable[[int], Task], device: str = "") -> None:
         self._sample = sample
-        self._whole: Callable[..., Estimate] = compiled(
-            lambda phi, task: _differentiated(unroll, phi, task, None, unroll.total_steps)[0]
+        self._whole: Callable[..., Estimate] = fastest(
+            lambda phi, task: _differentiated(unroll, phi, task, None, unroll.total_steps)[0],
+            device,
         )
 
     def estimate(
@@ -30,12 +31,15 @@ class TruncatedBackprop:
     Horizons are rounded to whole windows, as each length would compile anew.
     """
 
-    def __init__(self, unroll: Unroll, window: int, sample: Callable[[int], OptimizerTask]) -> None:
+    def __init__(
+        self, unroll: Unroll, window: int, sample: Callable[[int], OptimizerTask], device: str = ""
+    ) -> None:
         self._unroll, self._length, self._sample = unroll, window, sample
-        self._window: Callable[..., tuple[Estimate, Carry]] = compiled(
+        self._window: Callable[..., tuple[Estimate, Carry]] = fastest(
             lambda phi, task, carry: _differentiated(
                 replace(unroll, total_steps=task.horizon), phi, task, carry, window
-            )
+            ),
+            device,
         )
 
     def estimate(

@@ -5,7 +5,7 @@ from typing import Any
 from stepsmith.evaluation.runner import Runs
 from stepsmith.evaluation.statistics import interval, verdict
 from stepsmith.result import Baseline, Contender
-from stepsmith.tasks.adaptation import Metric
+from stepsmith.series import Metric
 
 
 def describe(runs: Runs, metric: Metric) -> Contender:

@@ -10,8 +10,8 @@ from stepsmith.arrays import NamedArrays
 from stepsmith.evaluation.comparison import compare, describe
 from stepsmith.evaluation.runner import Runs
 from stepsmith.result import Comparison, Speedup, TaskReport
+from stepsmith.series import Metric
 from stepsmith.spec.workloads import Objective
-from stepsmith.tasks.adaptation import Metric
 
 LEARNED = "learned"
 
@@ -21,14 +21,8 @@ class Trial(NamedTuple):
     curves: dict[str, NamedArrays]
 
 
-def metric_for(objective: Objective) -> Metric:
-    return Metric(f"log10_{objective}", f"log10_{objective}", higher_is_better=False)
-
-
-def comparison_of(
-    trials: Sequence[Trial], baselines: Sequence[str], objective: Objective
-) -> Comparison:
-    metric, learned = metric_for(objective), _runs(trials, LEARNED)
+def comparison_of(trials: Sequence[Trial], baselines: Sequence[str], metric: Metric) -> Comparison:
+    learned = _runs(trials, LEARNED)
     reports = [trial.report for trial in trials]
     comparison = Comparison(
         tasks=len(trials),

@@ -9,7 +9,7 @@ import numpy as np
 
 from stepsmith.arrays import NamedArrays
 from stepsmith.evaluation.baselines import VARIANTS, search_rate
-from stepsmith.evaluation.optimizer_summary import LEARNED, Trial, comparison_of, metric_for
+from stepsmith.evaluation.optimizer_summary import LEARNED, Trial, comparison_of
 from stepsmith.evaluation.racing import shortest_run
 from stepsmith.evaluation.runner import Merit
 from stepsmith.optimizer_runs import Scorer, Stepper
@@ -17,6 +17,7 @@ from stepsmith.parallel import on_all_cores
 from stepsmith.result import Comparison, Protocol, Result, RunReport, TaskReport
 from stepsmith.rules import classic_rule
 from stepsmith.rules.learned_rate import LearnedRate, phi_for_rate_factor
+from stepsmith.series import metric_of
 from stepsmith.spec import JobSpec
 from stepsmith.spec.outer import LONG_HORIZON_FACTOR
 from stepsmith.tasks.optimizer import LOSS_FLOOR, OptimizerFamily, OptimizerTask
@@ -42,6 +43,7 @@ class OptimizerEvaluator:
     ) -> None:
         self._spec, self._family, self._stepper, self._scorer = spec, family, stepper, scorer
         self._device, self._on_progress = device, on_progress
+        self._metric = metric_of(dict(family.spec))
         self._classic: dict[str, list[tuple[Stepper, float]]] = {
             name: [
                 (Stepper(LearnedRate(classic_rule(name, 1.0, settings), "linear")), exponent)
@@ -59,14 +61,15 @@ class OptimizerEvaluator:
             self._device,
         )
         mean = float(np.mean(logs))
-        return {"loss": float(np.float32(math.exp(mean)))}, (-mean, -mean)
+        merit = -mean / math.log(10)
+        return {"loss": float(np.float32(math.exp(mean)))}, (merit, merit)
 
     def result(self, phi: NamedArrays, untrained: NamedArrays, protocol: Protocol) -> Result:
         sizes, phis = self._spec.evaluation, {LEARNED: phi, "untrained": untrained}
         return Result(
             **dict(self._compare(phis, sizes.tasks, 1)),
-            metric=metric_for(self._family.spec.objective).name,
-            higher_is_better=False,
+            metric=self._metric.name,
+            higher_is_better=self._metric.higher_is_better,
             protocol=protocol,
             long_horizon=self._compare(phis, sizes.long_tasks, LONG_HORIZON_FACTOR)
             if sizes.long_tasks
@@ -81,7 +84,7 @@ class OptimizerEvaluator:
             self._device,
         )
         trials = [trial for group in groups for trial in group]
-        return comparison_of(trials, self._spec.evaluation.baselines, self._family.spec.objective)
+        return comparison_of(trials, self._spec.evaluation.baselines, self._metric)
 
     def _on_workload(self, phis: dict[str, NamedArrays], tests: range, factor: int) -> list[Trial]:
         family, sizes = self._family, self._spec.evaluation

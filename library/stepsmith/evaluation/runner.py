@@ -11,7 +11,8 @@ from stepsmith.arrays import Array, NamedArrays
 from stepsmith.data.facts import Part
 from stepsmith.parallel import on_all_cores
 from stepsmith.runtime import compiled, tf
-from stepsmith.tasks.adaptation import START, AdaptationFamily, AdaptationTask, Metric
+from stepsmith.series import Metric
+from stepsmith.tasks.adaptation import START, AdaptationFamily, AdaptationTask
 from stepsmith.unroll import Carry, Unroll
 
 Table: TypeAlias = dict[str, NDArray[Any]]

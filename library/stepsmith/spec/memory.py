@@ -15,7 +15,7 @@ from stepsmith.spec.workloads import BuiltInWorkloads, NetworkChoice
 
 TASKS_AT_ONCE: int = min(joblib.cpu_count(), 8)
 _TENSORFLOW = 2**30
-_GRAPHS = 2**26  # compiled, for one workload
+_GRAPHS = 2**27  # compiled, for one workload
 _FLOAT = 4
 
 

@@ -15,6 +15,7 @@ from stepsmith.spec.defaults import with_job_defaults
 from stepsmith.spec.job import JobSpec
 
 MAX_SPEC_BYTES = 64 * 1024
+MAX_NESTING = 16
 
 SpecSource: TypeAlias = JobSpec | Mapping[str, Any] | bytes | str | PathLike[str]
 
@@ -44,6 +45,8 @@ def read_spec(source: SpecSource) -> dict[str, Any]:
     given = _from_json(source) if isinstance(source, bytes) else source
     if not isinstance(given, Mapping):
         raise SpecError(Problem("spec", "should be an object"))
+    if _is_deeper(given, MAX_NESTING):
+        raise _too_deep()
     return dict(given)
 
 
@@ -55,9 +58,20 @@ def _from_json(text: bytes) -> Any:
     except SpecError:
         raise
     except RecursionError:
-        raise SpecError(Problem("spec", "is nested too deeply")) from None
+        raise _too_deep() from None
     except ValueError as error:
         raise SpecError(Problem("spec", f"is not valid JSON: {error}")) from None
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, Mapping | list):
+        return False
+    inner = value.values() if isinstance(value, Mapping) else value
+    return not levels or any(_is_deeper(each, levels - 1) for each in inner)
+
+
+def _too_deep() -> SpecError:
+    return SpecError(Problem("spec", f"is nested too deeply; the limit is {MAX_NESTING} levels"))
 
 
 def _refuse_repeated_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class NetworkChoice(Section):
 
 class OptimizerTaskSpec(Section):
     kind: Literal["optimizer"]
-    workloads: Integer = Field(8, ge=1, le=256)
+    workloads: Integer = Field(8, ge=1, le=64)
     """How many models, each with its data and batch size, are drawn for training."""
     batch_size: BatchSizes = (16, 128)
     """Examples in an inner step."""

@@ -10,6 +10,7 @@ from stepsmith.data.facts import Part
 from stepsmith.networks.base import HEAD, Network
 from stepsmith.randomness import generator
 from stepsmith.runtime import tf
+from stepsmith.series import Metric
 from stepsmith.spec import JobSpec
 from stepsmith.tasks.base import Examples, TaskFamily, accuracy, cross_entropy, draw_batches
 
@@ -75,14 +76,6 @@ class AdaptationTask(NamedTuple):
         if self._is_regression:
             return tf.reduce_mean((outputs[:, 0] - labels) ** 2)
         return cross_entropy(outputs, labels)
-
-
-class Metric(NamedTuple):
-    """The score by which φ is selected and judged."""
-
-    name: str
-    score: str
-    higher_is_better: bool
 
 
 class AdaptationFamily(TaskFamily, Protocol):

@@ -13,10 +13,11 @@ from stepsmith.errors import InputError
 from stepsmith.networks import network_for
 from stepsmith.networks.base import Network
 from stepsmith.randomness import generator
+from stepsmith.series import metric_of
 from stepsmith.spec import JobSpec
 from stepsmith.spec.tasks import FewShotTaskSpec
 from stepsmith.tasks import adaptation
-from stepsmith.tasks.adaptation import AdaptationTask, Metric
+from stepsmith.tasks.adaptation import AdaptationTask
 from stepsmith.tasks.augmentation import augmented
 from stepsmith.tasks.base import Examples
 from stepsmith.tasks.episodes import ClassPool, Episode
@@ -28,11 +29,10 @@ _TRAINING_CLASSES_FROM_A_GROUP = 16
 class FewShotFamily:
     """Training takes turns over the datasets. Only the first validates and tests."""
 
-    metric = Metric("accuracy", "accuracy", higher_is_better=True)
     objective_is_log = False
 
     def __init__(self, spec: JobSpec, task: FewShotTaskSpec, datasets: Sequence[Dataset]) -> None:
-        self._spec, self._task = spec, task
+        self._spec, self._task, self.metric = spec, task, metric_of(dict(task))
         self._networks: dict[Network, Network] = {}
         judged, *extras = datasets
         self.datasets: Sequence[Dataset] = [

@@ -9,20 +9,20 @@ from stepsmith.data.dataset import Dataset
 from stepsmith.data.facts import Part
 from stepsmith.networks import network_for
 from stepsmith.randomness import generator
+from stepsmith.series import metric_of
 from stepsmith.spec import JobSpec
 from stepsmith.spec.tasks import SinusoidTaskSpec
 from stepsmith.tasks import adaptation
-from stepsmith.tasks.adaptation import AdaptationTask, Metric
+from stepsmith.tasks.adaptation import AdaptationTask
 from stepsmith.tasks.base import Examples
 
 
 class SinusoidFamily:
-    metric = Metric("mean_squared_error", "loss", higher_is_better=False)
     objective_is_log = False
     datasets: Sequence[Dataset] = ()
 
     def __init__(self, spec: JobSpec, task: SinusoidTaskSpec) -> None:
-        self._spec, self._task = spec, task
+        self._spec, self._task, self.metric = spec, task, metric_of(dict(task))
         self._network = network_for(spec.network, (1,), 1, spec.method.adapt)
         self.shapes: Sequence[Shape] = adaptation.rule_shapes(self._network)
 

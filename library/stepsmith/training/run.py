@@ -38,6 +38,7 @@ class Run:
         self._device, resources = device_name(spec.device), resources or Resources()
         with tf.device(self._device):
             self.family = family_for(spec, resources)
+        self._latest: TrainingState | None = None
         self._digest = split_digest(self.family.datasets)
         earlier = earlier_weights(spec.init_from, resources)
         self._trained_classes = set(earlier.metadata.trained_classes if earlier else [])
@@ -65,6 +66,7 @@ class Run:
                     self._checkpoint(state)
                 while state.step < outer.steps:
                     previous, state = state, self._step(state, previous)
+                    self._latest = state
                     is_due = state.step % outer.checkpoint_every == 0 or state.step == outer.steps
                     if is_due or state.best is not previous.best:
                         self._checkpoint(state)
@@ -74,6 +76,11 @@ class Run:
         if outer.steps:
             log.info("Trained for %.0f s", time.monotonic() - began)
         return state
+
+    def checkpoint_now(self) -> None:
+        """From another thread, when the step under way takes too long to wait for."""
+        if self._latest:
+            self._checkpoint(self._latest)
 
     def evaluate(self, state: TrainingState) -> Result:
         sizes, began, weights = self._spec.evaluation, time.monotonic(), self.weights(state)

@@ -49,7 +49,7 @@ class Trainer:
         self._on_progress, outer = on_progress, spec.outer
         # Validation shares these, and with them what they have compiled.
         self.stepper, self.scorer = Stepper(rule_for(spec.method)), Scorer()
-        self._estimator = estimator_for(spec, family, self.stepper, self.scorer)
+        self._estimator = estimator_for(spec, family, self.stepper, self.scorer, device)
         self._outer_rule = classic_rule(outer.optimizer, outer.learning_rate, outer.settings)
         self._apply = compiled(self._apply_estimate)
 

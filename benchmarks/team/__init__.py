@@ -1,0 +1,1 @@
+"""The service's benchmarks. From the repository's root: `python -m benchmarks.team.NAME`."""

@@ -1,0 +1,60 @@
+"""200 open streams on two real jobs, while 50 clients submit 20 jobs each. Nothing is retried."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+
+from benchmarks.team.setup import environment, quiet
+from tests.support.service import events, service
+from tests.support.specs import few_shot
+from tests.support.waiting import wait_until
+
+STREAMS, CLIENTS, SUBMISSIONS = 200, 50, 20
+
+
+def crowd(on_servers: bool) -> None:
+    with (
+        environment(on_servers) as env,
+        service(env, "serve", "--cpu-slots", "2", **quiet(env)) as running,
+        httpx.Client(base_url=running.http.base_url, timeout=60, limits=httpx.Limits()) as http,
+        ThreadPoolExecutor(STREAMS + CLIENTS) as pool,
+    ):
+        endless = {"task": {"kind": "few_shot", "dataset": "digits"}, "outer": {"steps": 1_000_000}}
+        watched = [running.submit(endless | {"seed": seed}) for seed in range(2)]
+
+        def follow(job_id: str) -> list[int]:
+            parts = [data["series"] for name, _, data in events(http, job_id) if name == "points"]
+            return [step for series in parts for step in series["loss"]["steps"]]
+
+        def submit(_: int) -> list[float]:
+            waits = []
+            for _ in range(SUBMISSIONS):
+                began = time.monotonic()
+                http.post("/jobs", json=few_shot(device="gpu")).raise_for_status()  # it will wait
+                waits.append(time.monotonic() - began)
+            return waits
+
+        streams = [(job_id, pool.submit(follow, job_id)) for job_id in watched * (STREAMS // 2)]
+        try:
+            wait_until(lambda: f"open_streams {STREAMS}" in http.get("/metrics").text)
+            for job_id in watched:
+                running.wait_for(job_id, lambda job: job["step"])
+            waits = np.concatenate(list(pool.map(submit, range(CLIENTS))))
+        finally:
+            for job_id in watched:
+                http.post(f"/jobs/{job_id}/cancel")
+        last = {job_id: running.wait_for_end(job_id)["step"] for job_id in watched}
+        whole = sum(steps.result() == list(range(1, last[job_id] + 1)) for job_id, steps in streams)
+        queued = f"queue_depth {CLIENTS * SUBMISSIONS}" in http.get("/metrics").text
+        print(
+            f"{'Postgres and Redis' if on_servers else 'Embedded'}: {whole} of {STREAMS} streams had "
+            f"every one of {list(last.values())} points once; all {len(waits)} jobs queued: {queued}; "
+            f"a submission took {np.median(waits):.2f} s in the median, and {waits.max():.2f} at most"
+        )
+
+
+if __name__ == "__main__":
+    crowd(on_servers=False)
+    crowd(on_servers=True)

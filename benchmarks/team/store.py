@@ -1,0 +1,146 @@
+"""The metrics store beside MLflow's, and reads of a long curve and of a long list of jobs.
+
+python -m venv /tmp/mlflow && /tmp/mlflow/bin/pip install mlflow
+python -m benchmarks.team.store /tmp/mlflow/bin/python
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import httpx
+import numpy as np
+import psutil
+
+from benchmarks.team.setup import backend_of, environment, quiet
+from stepsmith_shared.ids import new_id
+from stepsmith_shared.tables import jobs
+from tests.support.servers import free_port
+from tests.support.service import family_of, kill, service
+from tests.support.store import begin_attempt, submit
+from tests.support.waiting import wait_until
+
+POINTS, BATCH = 100_000, 1000  # the most that MLflow takes at once
+
+MLFLOW_WRITE = f"""
+import sys, time, random, mlflow
+from mlflow.entities import Metric
+client = mlflow.MlflowClient(sys.argv[1])
+run = client.create_run("0").info.run_id
+points = [Metric("loss", random.random(), 0, step) for step in range(1, {POINTS} + 1)]
+began = time.perf_counter()
+for first in range(0, {POINTS}, {BATCH}):
+    client.log_batch(run, points[first : first + {BATCH}])
+print(mlflow.__version__, run, time.perf_counter() - began)
+"""
+
+
+def seconds(action: Callable[[], object], repeats: int) -> float:
+    def once() -> float:
+        began = time.perf_counter()
+        action()
+        return time.perf_counter() - began
+
+    return median(once() for _ in range(repeats))
+
+
+def write_curve(backend, points: int) -> tuple[str, float]:
+    submit(backend)
+    attempt, values = begin_attempt(backend, lease_seconds=3600), np.random.random(points).tolist()
+    rows = [(step, {"loss": value}) for step, value in enumerate(values, 1)]
+    batches = [rows[first : first + BATCH] for first in range(0, points, BATCH)]
+    return attempt.job.id, seconds(lambda: list(map(attempt.append_points, batches)), 1)
+
+
+def ours() -> tuple[float, float, float]:
+    with environment(on_servers=False) as env, service(env, "api", **quiet(env)) as api:
+        backend = backend_of(env)
+
+        def size() -> int:
+            with backend.database.read() as connection:
+                count = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+                return connection.exec_driver_sql(count).scalar_one()
+
+        before = size()
+        job_id, writing = write_curve(backend, POINTS)
+
+        def read() -> None:
+            curve = api.get(job_id, "/metrics?names=loss").json()["series"]["loss"]
+            assert len(curve["values"]) == POINTS
+
+        return writing, seconds(read, 5), (size() - before) / POINTS
+
+
+def mlflows(python: str) -> tuple[float, float, float]:
+    env = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
+    with tempfile.TemporaryDirectory() as folder:
+        file, port = Path(folder, "mlflow.db"), free_port()
+        options = {"env": env, "cwd": folder, "stderr": subprocess.DEVNULL}
+        written = subprocess.check_output(
+            [python, "-c", MLFLOW_WRITE, f"sqlite:///{file}"], **options
+        )
+        version, run_id, writing = written.decode().split()[-3:]
+        print(f"MLflow {version}")
+        command = [python, "-m", "mlflow", "server", "--backend-store-uri", f"sqlite:///{file}"]
+        command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+        options["env"] |= {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+        server = psutil.Popen(command, stdout=subprocess.DEVNULL, **options)
+        http = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120)
+
+        def is_up() -> bool:
+            with suppress(httpx.TransportError):
+                return http.get("/health").is_success
+            return False
+
+        def read() -> None:
+            query = {"run_id": run_id, "metric_key": "loss"}
+            answer = http.get("/api/2.0/mlflow/metrics/get-history", params=query)
+            assert len(answer.json()["metrics"]) == POINTS
+
+        try:
+            wait_until(is_up)
+            return float(writing), seconds(read, 3), file.stat().st_size / POINTS
+        finally:
+            kill(*family_of(server))
+
+
+def large_reads(on_servers: bool) -> None:
+    with environment(on_servers) as env, service(env, "api", **quiet(env)) as api:
+        backend, name = backend_of(env), "Postgres" if on_servers else "SQLite"
+
+        def report(what: str, small: float, large: float) -> None:
+            print(
+                f"{name}, {what}: {1e3 * large:.1f} ms against {1e3 * small:.1f}; {large / small:.2f}×"
+            )
+
+        def call(path: str) -> float:
+            return seconds(lambda: api.http.get(path).raise_for_status(), 101)
+
+        ids = [write_curve(backend, points)[0] for points in (1000, 1_000_000)]
+        times = [call(f"/jobs/{job_id}/metrics?names=loss&max_points=1000") for job_id in ids]
+        report("1,000 points of a million", *times)
+        times, spec = [], api.get(ids[0]).json()["spec"]
+        ended = {"status": "cancelled", "step": 0, "attempt": 0, "crashes": 0, "created_at": 0}
+        for more in (998, 99_000):
+            with backend.database.write() as connection:
+                insert = jobs.insert().values(spec=spec, cancel_requested=False, **ended)
+                connection.execute(insert, [{"id": new_id()} for _ in range(more)])
+            times.append([call(path) for path in ("/jobs", "/jobs?status=cancelled&cursor=500")])
+        for what, pair in zip(
+            ("the first page", "a late, filtered page"), zip(*times, strict=True), strict=True
+        ):
+            report(f"{what} of 100,000 jobs", *pair)
+
+
+if __name__ == "__main__":
+    units = ("s to write", "s to read over HTTP", "bytes a point")
+    for unit, own, other in zip(units, ours(), mlflows(sys.argv[1]), strict=True):
+        print(f"{unit}: {own:.3g}, against {other:.3g}; {other / own:.0f}×")
+    large_reads(on_servers=False)
+    large_reads(on_servers=True)

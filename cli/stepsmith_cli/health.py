@@ -1,0 +1,29 @@
+"""`stepsmith health`, for people and for a container's health check."""
+
+import socket
+
+from stepsmith.client import Client
+from stepsmith.errors import ServiceError
+
+
+def check_server() -> None:
+    with Client() as client:
+        health = client.health()
+    if down := [name for name, state in health["checks"].items() if state != "ok"]:
+        raise ServiceError(f"the server cannot reach its {' or its '.join(down)}")
+    print(f"stepsmith {health['version']} is well; live workers: {health['workers']}")
+
+
+def check_worker() -> None:
+    from stepsmith_shared.database import OUTAGE, Database, outage_cause
+    from stepsmith_shared.settings import read_settings
+    from stepsmith_shared.workers import live_workers
+
+    try:
+        with Database(read_settings().database_url).read() as connection:
+            hosts = [each.worker.host for each in live_workers(connection)]
+    except OUTAGE as error:
+        raise ServiceError(f"cannot reach the database: {outage_cause(error)}") from None
+    if not (count := hosts.count(socket.gethostname())):
+        raise ServiceError("this host has no live worker")
+    print(f"live workers on this host: {count}")

@@ -1,0 +1,90 @@
+"""The API's answers, as dictionaries with known keys. A test holds them to the server's own."""
+
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from stepsmith.status import Status
+
+
+class JobError(TypedDict):
+    code: str
+    message: str
+
+
+class Job(TypedDict):
+    id: str
+    name: str
+    status: Status
+    spec: dict[str, Any]
+    step: int
+    attempt: int
+    cancel_requested: bool
+    created_at: str
+    started_at: str | None
+    finished_at: str | None
+    error: JobError | None
+    waiting_for: str | None
+    worker_id: str | None
+    sweep_id: str | None
+    steps_per_second: float | None
+    seconds_left: float | None
+
+
+class Setting(TypedDict):
+    values: dict[str, Any]
+    jobs: list[str]
+    succeeded: int
+    rank: int | None
+    mean: float | None
+    deviation: float | None
+
+
+class Sweep(TypedDict):
+    id: str
+    name: str
+    status: Status
+    counts: dict[Status, int]
+    created_at: str
+    values: dict[str, list[Any]]
+    metric: str
+    higher_is_better: bool
+    spec: dict[str, Any]
+    ranking: list[Setting]
+
+
+class DatasetSummary(TypedDict):
+    id: str
+    name: str
+    built_in: bool
+    created_at: str | None
+    classes: int
+    examples: int
+    splits: dict[str, dict[str, Any]]
+    unseen_classes: bool
+    preprocessing: dict[str, Any]
+    rotations: bool
+    mirrors: bool
+    group_size: int | None
+
+
+class Dataset(DatasetSummary):
+    class_names: dict[str, list[str]] | None
+    skipped: list[dict[str, str]]
+
+
+class Worker(TypedDict):
+    id: str
+    host: str
+    pid: int
+    device: Literal["cpu", "gpu"]
+    gpu: str | None
+    threads: int
+    families: list[str]
+    started_at: str
+    job_id: str | None
+
+
+class Event(NamedTuple):
+    name: str
+    """`status`, `points` or `rewind`."""
+    data: Any
+    """The job; the new `Curves`; or `{"step": n}`, after which earlier points no longer hold."""

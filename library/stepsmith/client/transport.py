@@ -1,0 +1,113 @@
+"""Requests that outlast a restart of the server or its database."""
+
+import random
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import httpx
+
+from stepsmith.errors import ServiceError
+
+T = TypeVar("T")
+
+_FIRST_CONTACT_SECONDS = 2.0
+_PASSING = (502, 503, 504)
+
+
+class Transport:
+    def __init__(self, url: str, token: str | None, patience: float) -> None:
+        try:
+            address = httpx.URL(url if "://" in url else f"http://{url}")
+            if address.scheme not in ("http", "https") or not address.host:
+                raise httpx.InvalidURL(url)
+        except httpx.InvalidURL:
+            raise ServiceError("the server's URL should be like http://127.0.0.1:8000") from None
+        if token and not token.strip().isprintable():
+            raise ServiceError("the token holds a control character")
+        self.http = httpx.Client(
+            base_url=address,
+            headers={b"Authorization": f"Bearer {token.strip()}".encode()} if token else {},
+            timeout=httpx.Timeout(60, connect=10),
+            # A proxy from the environment cannot reach this machine's loopback.
+            mounts={"all://127.0.0.1": None, "all://localhost": None},
+        )
+        self._patience, self._has_answered = patience, False
+
+    def call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Only for requests that are safe to repeat."""
+
+        def once() -> httpx.Response:
+            with self.opened(method, path, **options) as answer:
+                answer.read()
+                return answer
+
+        return self.retried(once)
+
+    def change(self, method: str, path: str, if_done_before: int) -> None:
+        """`if_done_before` is the refusal that a repeat gets when the first answer was lost."""
+        tries = 0
+
+        def once() -> None:
+            nonlocal tries
+            tries += 1
+            try:
+                with self.opened(method, path):
+                    pass
+            except ServiceError as error:
+                if tries == 1 or error.status != if_done_before:
+                    raise
+
+        self.retried(once)
+
+    def retried(self, action: Callable[[], T]) -> T:
+        pauses = self.pauses()
+        while True:
+            try:
+                return action()
+            except ServiceError as error:
+                pauses(error)
+
+    def pauses(self) -> Callable[[ServiceError], None]:
+        """For one outage: sleeps, longer each time, or raises an error that waiting cannot mend."""
+        failures: list[float] = []
+
+        def pause(error: ServiceError) -> None:
+            failures.append(time.monotonic())
+            # A server that has never answered is more likely not running than restarting.
+            patience = self._patience
+            if not self._has_answered:
+                patience = min(patience, _FIRST_CONTACT_SECONDS)
+            if error.status not in (None, *_PASSING) or failures[-1] - failures[0] >= patience:
+                raise error
+            time.sleep(min(0.1 * 2 ** min(len(failures), 6), 5) * random.uniform(0.5, 1))
+
+        return pause
+
+    @contextmanager
+    def opened(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self.http.stream(method, path, **options) as answer:
+                self._has_answered = True
+                if not answer.is_success:
+                    raise _refusal(answer)
+                yield answer
+        except httpx.TransportError as error:
+            raise self.unreachable(error) from None
+
+    def unreachable(self, cause: object) -> ServiceError:
+        hint = "" if self._has_answered else "; start `stepsmith serve`, or set STEPSMITH_URL"
+        return ServiceError(f"cannot reach {self.http.base_url.netloc.decode()}: {cause}{hint}")
+
+
+def new_key() -> dict[str, str]:
+    return {"Idempotency-Key": uuid.uuid4().hex}
+
+
+def _refusal(answer: httpx.Response) -> ServiceError:
+    answer.read()
+    is_problem = answer.headers.get("Content-Type") == "application/problem+json"
+    cause = answer.json()["detail"] if is_problem else answer.reason_phrase
+    return ServiceError(f"{cause} (HTTP {answer.status_code})", answer.status_code)

@@ -1,0 +1,56 @@
+"""What the service needs of storage. Every failure is a `StorageError`."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO, Protocol, TypeVar
+
+from stepsmith_shared.errors import MissingFileError, StorageError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Storage(Protocol):
+    def write(self, path: str, content: bytes | IO[bytes]) -> None:
+        """The file appears whole, or not at all."""
+
+    def read(self, path: str) -> bytes: ...
+
+    def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
+        """For reading here and there in a large file."""
+
+    def files_in(self, folder: str) -> list[str]: ...
+
+    def remove(self, paths: Iterable[str]) -> None:
+        """Files or folders; those that are already gone are no error."""
+
+    def check(self) -> None: ...
+
+
+@contextmanager
+def explained(
+    action: str, path: str, failures: tuple[type[Exception], ...] = (OSError,)
+) -> Iterator[None]:
+    try:
+        yield
+    except failures as error:
+        # Never the whole message, which can hold a signed URL.
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        kind = MissingFileError if isinstance(error, FileNotFoundError) else StorageError
+        raise kind(f"storage could not {action} {path}: {cause}") from None
+
+
+def patiently(action: Callable[[], T], seconds: float) -> T:
+    """Wait for storage that is full or away, so that a short outage fails no job."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return action()
+        except StorageError as error:
+            if isinstance(error, MissingFileError) or time.monotonic() >= deadline:
+                raise
+            log.warning("Waiting: %s", error)
+            time.sleep(1)

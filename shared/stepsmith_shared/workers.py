@@ -1,0 +1,66 @@
+"""Who is alive. A worker renews its row as it would a lease."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from stepsmith_shared.database import now
+from stepsmith_shared.routing import Device, routes_of
+from stepsmith_shared.tables import jobs, workers
+
+
+@dataclass(frozen=True)
+class Worker:
+    id: str
+    host: str
+    pid: int
+    device: Device
+    gpu: str | None
+    threads: int
+    families: list[str]
+
+    @property
+    def routes(self) -> set[str]:
+        return routes_of(self.device, self.families)
+
+
+class LiveWorker(NamedTuple):
+    worker: Worker
+    started_at: float
+    job_id: str | None
+
+
+def announce(connection: sa.Connection, worker: Worker, seconds: float) -> None:
+    renewal = workers.update().where(workers.c.id == worker.id).values(expires_at=now() + seconds)
+    if not connection.execute(renewal).rowcount:
+        times = {"started_at": now(), "expires_at": now() + seconds}
+        connection.execute(workers.insert().values(**asdict(worker), **times))
+
+
+def withdraw(connection: sa.Connection, worker: Worker) -> None:
+    connection.execute(workers.delete().where(workers.c.id == worker.id))
+
+
+def forget_the_dead(connection: sa.Connection) -> None:
+    connection.execute(workers.delete().where(workers.c.expires_at < now() - 3600))
+
+
+def live_workers(connection: sa.Connection) -> list[LiveWorker]:
+    running = sa.select(jobs.c.worker_id, jobs.c.id).where(jobs.c.status == "running")
+    job_of = dict(connection.execute(running).all())
+    columns = [workers.c[field.name] for field in fields(Worker)]
+    query = sa.select(workers.c.started_at, *columns).where(workers.c.expires_at > now())
+    return [
+        LiveWorker(Worker(*rest), started_at, job_of.get(rest[0]))
+        for started_at, *rest in connection.execute(query.order_by(workers.c.started_at))
+    ]
+
+
+def idle_workers(connection: sa.Connection) -> list[Worker]:
+    return [each.worker for each in live_workers(connection) if each.job_id is None]
+
+
+def routes_taken_by(some: Iterable[Worker]) -> set[str]:
+    return {route for worker in some for route in worker.routes}
