@@ -11,6 +11,7 @@ COPY api api
 COPY worker worker
 COPY cli cli
 COPY migrations migrations
+COPY examples examples
 
 FROM source AS api-packages
 RUN uv sync --frozen --no-editable --no-default-groups --extra postgres --extra s3 --no-install-package tensorflow

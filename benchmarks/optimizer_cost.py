@@ -61,5 +61,6 @@ if __name__ == "__main__":
         ours, adams = (1e3 * median(each) / STEPS for each in zip(*turns, strict=True))
         print(
             f"| {name} | {subject.model.count_params():,} | {adams:.1f} ms | {ours:.1f} ms | "
-            f"{median(a / b for a, b in turns):.2f}× | {state_floats(phi) / state_floats(adam):.4f}× |"
+            f"{median(a / b for a, b in turns):.2f}× | "
+            f"{state_floats(phi) / state_floats(adam):.4f}× |"
         )

@@ -2,16 +2,23 @@ import os
 import socket
 from pathlib import Path
 
+import httpx
+import joblib
 import pytest
 from hypothesis import settings
 
 from stepsmith.data import fashion_mnist
+from stepsmith_api.server import serving
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.settings import Settings
 from tests.support import servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+# As a worker has them, also under a container's quota: jobs are compared with runs in this process.
+for _variable in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
+    os.environ[_variable] = str(joblib.cpu_count())
 
 DATA_DIR = os.environ.get("STEPSMITH_DATA_DIR")
 NO_OMNIGLOT = "needs Omniglot: set STEPSMITH_DATA_DIR to a folder with omniglot/images_*.zip"
@@ -98,3 +105,10 @@ def backend(database_url, tmp_path):
     )
     yield backend.prepare()
     backend.database.engine.dispose()
+
+
+@pytest.fixture
+def http(backend):
+    """A real server with no worker; the tests play that part."""
+    with serving(backend, "127.0.0.1", 0) as url, httpx.Client(base_url=url, timeout=30) as client:
+        yield client

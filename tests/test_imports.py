@@ -16,7 +16,7 @@ SERVICE = {"stepsmith_shared", "stepsmith_api", "stepsmith_worker", "stepsmith_c
         ("from stepsmith import Client, load, rules", FRAMEWORKS | SERVICE),
         ("import stepsmith_api.server", FRAMEWORKS | {"stepsmith_worker"}),
         ("import stepsmith_worker.app", FRAMEWORKS | {"stepsmith_api"}),
-        ("import stepsmith_cli.main", FRAMEWORKS | {"sqlalchemy"}),
+        ("import stepsmith_cli.main", FRAMEWORKS | {"sqlalchemy", "numpy"}),
     ],
 )
 def test_an_import_loads_only_what_it_needs(statement, unwanted):

@@ -13,6 +13,7 @@ from stepsmith.spec import JobSpec
 from stepsmith.spec.sweep import SweepSpec
 from stepsmith_api.access import AccessGuard
 from stepsmith_api.feed import Feed
+from stepsmith_api.pages import SafeHeaders, add_pages
 from stepsmith_api.problems import ProblemDocument, answer_errors_as_problems, documented
 from stepsmith_api.routes import (
     datasets,
@@ -22,6 +23,7 @@ from stepsmith_api.routes import (
     outputs,
     prometheus,
     sign_in,
+    specs,
     sweeps,
     workers,
 )
@@ -32,13 +34,15 @@ _INGESTIONS_AT_ONCE = 2
 
 def create_app(backend: Backend, is_closing: Callable[[], bool]) -> FastAPI:
     """`is_closing` tells open streams to end, since they would hold up a shutdown."""
-    app = FastAPI(title="stepsmith", version=stepsmith.__version__, redoc_url=None)
+    app = FastAPI(title="stepsmith", version=stepsmith.__version__, docs_url=None, redoc_url=None)
     app.state.backend, app.state.is_closing = backend, is_closing
     app.state.ingestion_slots = asyncio.Semaphore(_INGESTIONS_AT_ONCE)
     app.state.feed = Feed(backend.database, backend.settings.max_streams)
     app.add_middleware(AccessGuard, token=backend.settings.token)
+    app.add_middleware(SafeHeaders)
     answer_errors_as_problems(app)
-    for module in (jobs, outputs, events, sweeps, datasets, workers, prometheus):
+    add_pages(app)
+    for module in (jobs, outputs, events, sweeps, specs, datasets, workers, prometheus):
         app.include_router(module.router, responses=documented(401, 403, 503))
     app.include_router(health.router, responses=documented(403))
     app.include_router(sign_in.router)

@@ -39,6 +39,8 @@ class JobDocument(Document):
     started_at: datetime | None
     finished_at: datetime | None
     error: JobError | None
+    has_weights: bool
+    """Whether φ can be downloaded."""
     waiting_for: str | None
     """If it is queued and no live worker can run it: what it needs."""
     worker_id: str | None
@@ -62,6 +64,7 @@ class JobDocument(Document):
             left, pace = job.spec["outer"]["steps"] - job.step, job.steps_per_second
             return {
                 "name": job.spec["name"],
+                "has_weights": job.weights_path is not None,
                 "waiting_for": needs_of(job.route) if is_stranded else None,
                 "seconds_left": left / pace if pace else None,
             }
@@ -94,6 +97,17 @@ class DatasetSummary(DatasetFacts):
 class DatasetDocument(DatasetSummary):
     class_names: dict[Part, list[str]] | None = None
     skipped: list[Skipped] = Field([])
+
+
+class Sample(Document):
+    label: str
+    part: Part
+    image: str
+    """A PNG, as a `data:` URL."""
+
+
+class Samples(Document):
+    items: list[Sample]
 
 
 class DatasetPage(Document):

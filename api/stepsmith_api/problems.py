@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from stepsmith.errors import InputError, Problem, SpecError, TooLargeError
+from stepsmith.errors import DatasetUnavailableError, InputError, Problem, SpecError, TooLargeError
 from stepsmith_shared.database import OUTAGE, outage_cause
 from stepsmith_shared.errors import (
     BusyError,
@@ -33,6 +33,7 @@ _STATUS_OF = {
     KeyReusedError: 422,
     NotFoundError: 404,
     ConflictError: 409,
+    DatasetUnavailableError: 410,
     MissingFileError: 410,
     BusyError: 429,
     StorageError: 503,

@@ -48,11 +48,10 @@ def crowd(on_servers: bool) -> None:
         last = {job_id: running.wait_for_end(job_id)["step"] for job_id in watched}
         whole = sum(steps.result() == list(range(1, last[job_id] + 1)) for job_id, steps in streams)
         queued = f"queue_depth {CLIENTS * SUBMISSIONS}" in http.get("/metrics").text
-        print(
-            f"{'Postgres and Redis' if on_servers else 'Embedded'}: {whole} of {STREAMS} streams had "
-            f"every one of {list(last.values())} points once; all {len(waits)} jobs queued: {queued}; "
-            f"a submission took {np.median(waits):.2f} s in the median, and {waits.max():.2f} at most"
-        )
+        print("On Postgres and Redis:" if on_servers else "Embedded:")
+        print(f"  {whole} of {STREAMS} streams had each of {list(last.values())} points once")
+        print(f"  all {len(waits)} jobs are queued: {queued}")
+        print(f"  a submission took {np.median(waits):.2f} s in the median; most {waits.max():.2f}")
 
 
 if __name__ == "__main__":

@@ -115,9 +115,8 @@ def large_reads(on_servers: bool) -> None:
         backend, name = backend_of(env), "Postgres" if on_servers else "SQLite"
 
         def report(what: str, small: float, large: float) -> None:
-            print(
-                f"{name}, {what}: {1e3 * large:.1f} ms against {1e3 * small:.1f}; {large / small:.2f}×"
-            )
+            times = f"{1e3 * large:.1f} ms against {1e3 * small:.1f}"
+            print(f"{name}, {what}: {times}; {large / small:.2f}×")
 
         def call(path: str) -> float:
             return seconds(lambda: api.http.get(path).raise_for_status(), 101)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from stepsmith.client import Client
 from stepsmith_api.server import serving
-from stepsmith_cli.display import console
-from stepsmith_cli.remote import see_through
 from stepsmith_cli.service import prepared_backend, slots_for
+from stepsmith_cli.terminal import load_tensorflow_quietly, say
+from stepsmith_cli.watching import watch_job
 from stepsmith_worker.slots import running_slots
 
 SPEC = {
@@ -40,13 +40,14 @@ def run_demo(out: Path) -> None:
             running_slots(slots_for(1, "none")),
             Client(url) as client,
         ):
-            console.print(f"POST {url}/jobs {json.dumps(SPEC)}", soft_wrap=True)
-            see_through(client, client.submit(SPEC), out)
-    console.print("To be quick, the demo leaves out Adafactor, Muon and the long runs.\n")
+            say(f"POST {url}/jobs {json.dumps(SPEC)}")
+            watch_job(client, client.submit(SPEC), out)
+    say("To be quick, the demo leaves out Adafactor, Muon and the long runs.\n")
+    load_tensorflow_quietly()
     from stepsmith_cli.keras_demo import train_beside_adam
 
     train_beside_adam(out)
-    console.print(f"φ is in {out}. To use it:\n", soft_wrap=True)
+    say("\nTo use the file in your own model:\n")
     use = f"stepsmith.load({str(out)!r}).keras_optimizer(total_steps=1000)"
-    console.print(f"    model.compile({use}, loss)\n", soft_wrap=True)
-    console.print("stepsmith.pretrained() has met many more models than this φ has.")
+    say(f"    model.compile({use}, loss)\n")
+    say("stepsmith.pretrained() has met many more models than this φ has.")

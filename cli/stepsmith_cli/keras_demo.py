@@ -3,14 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.table import Table
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import stepsmith
 from stepsmith.evaluation.baselines import search_rate
-from stepsmith_cli.display import console
+from stepsmith_cli.terminal import print_table, say
 
 import keras  # isort: skip (after the library, which sets TensorFlow up)
 
@@ -19,7 +17,7 @@ _STEPS = _EPOCHS * _EXAMPLES // _BATCH_SIZE
 
 
 def train_beside_adam(weights: Path) -> None:
-    console.print(f"Training a Keras model for {_STEPS} steps, with the file and with Adam …")
+    say(f"Training a Keras model for {_STEPS} steps, with the file and with Adam …")
     pixels, labels = load_digits(return_X_y=True)
     x, new_x, y, new_y = train_test_split(pixels / 16, labels, train_size=_EXAMPLES, random_state=0)
 
@@ -44,10 +42,11 @@ def train_beside_adam(weights: Path) -> None:
         "φ, with nothing to tune": stepsmith.load(weights).keras_optimizer(total_steps=_STEPS),
         f"Adam, at the best of {len(merits)} rates ({rate:.2g})": _adam(rate),
     }
-    table = Table("one run each", "training loss", "held-out loss", box=box.SIMPLE_HEAD)
-    for name, optimizer in optimizers.items():
-        table.add_row(name, *(f"{loss:.4f}" for loss in losses_with(optimizer, seed=1)))
-    console.print(table)
+    rows = [
+        [name, *(f"{loss:.4f}" for loss in losses_with(optimizer, seed=1))]
+        for name, optimizer in optimizers.items()
+    ]
+    print_table(["one run each", "training loss", "held-out loss"], rows)
 
 
 def _adam(rate: float) -> Any:
@@ -55,4 +54,4 @@ def _adam(rate: float) -> Any:
     schedule = keras.optimizers.schedules.CosineDecay(
         0.0, _STEPS - warm_up, warmup_target=rate, warmup_steps=warm_up
     )
-    return keras.optimizers.Adam(schedule)
+    return keras.optimizers.Adam(schedule, beta_2=0.98)

@@ -10,7 +10,8 @@ import stepsmith
 from stepsmith.errors import InputError
 from stepsmith.ingest.entries import folder_entries
 from stepsmith.ingest.support import read_support
-from stepsmith_cli.display import printable, warn, warn_of_skipped
+from stepsmith_cli.listings import warn_of_skipped
+from stepsmith_cli.terminal import load_tensorflow_quietly, printable, warn
 
 _LABELS_SHOWN = 3
 
@@ -23,6 +24,7 @@ def run_prediction(
         raise InputError("name the images to classify, or a file to --export")
     learned, support = stepsmith.load(weights), read_support(support_folder)
     warn_of_skipped([each.model_dump() for each in support.skipped])
+    load_tensorflow_quietly()
     classifier = learned.adapt(support.images, support.labels)
     if export:
         classifier.export(export)

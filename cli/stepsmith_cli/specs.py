@@ -1,22 +1,55 @@
-"""A spec from the command line: a file, a dataset, or both."""
+"""A spec from the command line: a file or an example, a dataset, and changes to single fields."""
 
+import os
 import tarfile
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from stepsmith.errors import InputError
+from stepsmith.errors import InputError, SpecError
+from stepsmith.example_specs import example_file
 from stepsmith.spec import read_spec
+from stepsmith.spec.reading import from_yaml
+from stepsmith.spec.sweep import with_field
+
+_TEXT_FIELDS = ("name", "init_from", "task.dataset", "task.split", "task.family")
 
 
-def spec_from(spec_file: Path | None, dataset: str | None) -> dict[str, Any]:
-    if spec_file is None and dataset is None:
-        raise InputError("give a spec file, or --dataset for the default few-shot job")
-    spec = read_spec(spec_file) if spec_file else {}
-    task = spec.get("task", {})
-    if dataset is not None and isinstance(task, dict):
-        spec["task"] = {"kind": "few_shot"} | task | {"dataset": dataset}
+def spec_from(source: str | None, dataset: str | None, changes: Sequence[str]) -> dict[str, Any]:
+    if source is None and dataset is None and not changes:
+        raise InputError("give a spec file, an example, or --dataset for the default few-shot job")
+    spec = {}
+    if source is not None:
+        spec = read_spec(source if os.path.exists(source) else example_file(source))
+    for path, text in map(_split, changes):
+        is_text = path in _TEXT_FIELDS and text != "null"
+        spec = with_field(spec, path, text if is_text else _value(path, text))
+    if dataset is not None and isinstance(task := spec.get("task", {}), dict):
+        data = {"datasets": [dataset]} if task.get("kind") == "optimizer" else {"dataset": dataset}
+        spec["task"] = {"kind": "few_shot"} | task | data
     return spec
+
+
+def lists_from(options: Sequence[str]) -> dict[str, list[Any]]:
+    lists = {path: _value(path, f"[{text}]") for path, text in map(_split, options)}
+    if len(lists) < len(options):
+        raise InputError("--over names a field twice; give its values as one list")
+    return lists
+
+
+def _split(option: str) -> tuple[str, str]:
+    path, sign, text = option.partition("=")
+    if not (path and sign):
+        raise InputError(f"{option[:200]!r} should be FIELD=VALUE, such as outer.steps=500")
+    return path.strip(), text
+
+
+def _value(path: str, text: str) -> Any:
+    try:
+        return from_yaml(os.fsencode(text))
+    except SpecError as error:
+        raise InputError(f"the value of {path} {error.problems[0].message}") from None
 
 
 def is_dataset(path: Path) -> bool:

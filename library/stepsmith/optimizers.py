@@ -132,7 +132,9 @@ class LearnedOptimizer(RuleOptimizer):
         return {name: keras.ops.array(value, dtype) for name, value in self._phi_items}
 
     def _total_steps(self, dtype: str) -> Array:
-        return keras.ops.cast(self._horizon, dtype)
+        # Keras counts updates, and the user batches.
+        updates = keras.ops.cast(self._horizon, dtype) / (self.gradient_accumulation_steps or 1)
+        return keras.ops.maximum(updates, 1.0)
 
     def _apply_weight_decay(self, variables: Sequence[Any]) -> None:
         """Keras decays by its learning rate, which is 1 here. `_decayed` uses φ's own."""

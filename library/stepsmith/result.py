@@ -2,10 +2,25 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 from pydantic.json_schema import WithJsonSchema
 
 Verdict = Literal["better", "worse", "unclear"]
+
+_COMPARED = {
+    "better": "better than",
+    "unclear": "not clearly different from",
+    "worse": "worse than",
+}
+_BASELINES = {
+    "adam": "tuned Adam",
+    "adafactor": "tuned Adafactor",
+    "muon": "tuned Muon",
+    "untrained": "its untrained self",
+    "adam_finetune": "fine-tuning with Adam",
+    "adafactor_finetune": "fine-tuning with Adafactor",
+    "no_inner_steps": "taking no inner steps",
+}
 Figure = Annotated[
     float,
     WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]}),
@@ -102,3 +117,31 @@ class Result(Comparison):
     protocol: Protocol
     long_horizon: Comparison | None = None
     """An optimizer's runs at ten times the horizon, with the baselines tuned again."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        """The verdict, in one sentence."""
+        clauses = [
+            f"{words} {_listed(names)}"
+            for verdict, words in _COMPARED.items()
+            if (names := [_BASELINES[x.name] for x in self.baselines if x.verdict == verdict])
+        ]
+        sentence = f"φ reaches {self._score()}"
+        sentence += f": {'; '.join(clauses)}" if clauses else ", and was compared with nothing"
+        if diverged := sum(x.learned.diverged for x in (self, self.long_horizon) if x):
+            sentence += f"; and {diverged} of its runs diverged"
+        return f"{sentence}."
+
+    def _score(self) -> str:
+        mean = self.learned.mean
+        if self.metric == "accuracy":
+            classes = "new classes" if self.protocol.unseen_classes else "classes not held out"
+            return f"{mean:.1%} accuracy on {classes}"
+        name = self.metric.replace("log10_", "final ").replace("held_out", "held-out")
+        value = 10**mean if self.metric.startswith("log10_") else mean
+        return f"a {name.replace('_', ' ')} of {value:.3g}"
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

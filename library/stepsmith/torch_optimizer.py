@@ -101,8 +101,9 @@ class LearnedOptimizer(torch.optim.Optimizer):
 
 
 def _reversed(tensor: Array) -> Array:
-    """A view with the outputs last, as Keras has them. It decides ties between a kernel's cuts."""
-    return tensor.permute(*range(tensor.ndim)[::-1]) if tensor.ndim > 2 else tensor
+    """A view with the outputs last, as Keras has them, where the shape alone does not tell."""
+    is_oblong = tensor.ndim == 2 and tensor.shape[0] != tensor.shape[1]
+    return tensor if is_oblong or tensor.ndim < 2 else tensor.permute(*range(tensor.ndim)[::-1])
 
 
 class _TorchNamespace:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from stepsmith_shared import metrics
 from stepsmith_shared.database import Database, through_outages
-from stepsmith_shared.errors import LeaseLostError, StorageError
+from stepsmith_shared.errors import StorageError
 from stepsmith_shared.jobs import Job
 from stepsmith_shared.storage.base import Storage
 from stepsmith_shared.storage.layout import attempt_folder
@@ -56,8 +56,7 @@ class Attempt:
         }
         checkpoint_path, weights_path = files
         through_outages(self._check_fence)  # a worker that wakes too late should write no file
-        new_files = files.keys() - _files_of(self.job)
-        for path in new_files:
+        for path in files.keys() - _files_of(self.job):
             self.storage.write(path, files[path])
         values = _checkpoint_columns(
             list(dict.fromkeys([checkpoint_path, *self.job.checkpoint_paths]))
@@ -69,11 +68,8 @@ class Attempt:
             with self.database.write() as connection:
                 return fence(connection, self.job, **scored, **values, **progress)
 
-        try:
-            self._adopt(through_outages(write))
-        except LeaseLostError:
-            self._let_go(new_files)
-            raise
+        # If this fails the files stay, to be cleaned up: a commit may have landed unanswered.
+        self._adopt(through_outages(write))
         self._checkpoint_step = step
 
     def _adopt(self, job: Job) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -29,7 +30,7 @@ def queue_for(route: str) -> str:
 
 class Doorbell:
     def __init__(self, broker_url: str) -> None:
-        self._url = broker_url
+        self._url, self._silent_until = broker_url, 0.0
         self.is_embedded = broker_url.startswith("sqla+sqlite:")
         try:
             if not (self.is_embedded or broker_url.startswith(("redis://", "rediss://"))):
@@ -61,12 +62,15 @@ class Doorbell:
 
     def ring(self, routes: Iterable[str]) -> None:
         """A broker that is down is no error: the job is stored, and is rung for again."""
+        if time.monotonic() < self._silent_until:  # each try would hold one of the API's threads
+            return
         try:
             with self._connected() as connection:
                 for route in routes:
                     self.celery.send_task(CLAIM_TASK, queue=queue_for(route), connection=connection)
         except (KombuError, RedisError, sa.exc.SQLAlchemyError) as error:
             log.warning("Could not ring for a worker: %s", type(error).__name__)
+            self._silent_until = time.monotonic() + 3
 
     def declare(self, routes: Iterable[str] = ("auto",)) -> None:
         """Reach the broker and declare these queues, or raise."""

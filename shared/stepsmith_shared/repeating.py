@@ -23,8 +23,10 @@ def repeating(purpose: str, action: Callable[[], None], seconds: float) -> Itera
             except Exception:  # the next turn must still come
                 log.exception("Could not %s", purpose)
 
-    threading.Thread(target=repeat, name=purpose, daemon=True).start()
+    thread = threading.Thread(target=repeat, name=purpose, daemon=True)
+    thread.start()
     try:
         yield
     finally:
         done.set()
+        thread.join(0.5)  # for a turn under way; one that hangs must not hold up a shutdown

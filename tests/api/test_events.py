@@ -1,12 +1,11 @@
 import math
-import shutil
 
-import httpx
 import pytest
 from playwright.sync_api import sync_playwright
 
 from stepsmith_api.server import serving
 from stepsmith_shared import transitions
+from tests.support.servers import free_port, program
 from tests.support.service import events
 from tests.support.store import begin_attempt, change, losses, submit
 
@@ -59,8 +58,6 @@ def test_a_stream_resumes_and_says_which_points_a_new_attempt_dropped(http, back
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_browser_follows_the_stream_across_a_restart_of_the_server(backend):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium")
     job = submit(backend)
     attempt = begin_attempt(backend)
     attempt.append_points(losses([1, 2]))
@@ -71,14 +68,14 @@ def test_a_browser_follows_the_stream_across_a_restart_of_the_server(backend):
     }"""
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium) as browser,
+        playwright.chromium.launch(executable_path=program("chromium")) as browser,
     ):
-        page = browser.new_page()
-        with serving(backend, "127.0.0.1", 0) as url:
+        page = browser.new_page(bypass_csp=True)
+        with serving(backend, "127.0.0.1", port := free_port()) as url:
             page.goto(f"{url}/health")
             page.evaluate(follow, f"/jobs/{job.id}/events")
             page.wait_for_function("steps.length >= 2")
         attempt.append_points(losses([3, 4]))
-        with serving(backend, "127.0.0.1", httpx.URL(url).port):
+        with serving(backend, "127.0.0.1", port):
             page.wait_for_function("steps.length >= 4")
         assert page.evaluate("steps") == [1, 2, 3, 4]

@@ -1,11 +1,14 @@
 """What an operator sees and sets: workers, figures and limits."""
 
+from types import SimpleNamespace
+
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stepsmith_api.server import serving
 from stepsmith_shared import transitions
+from stepsmith_worker import claiming
 from stepsmith_worker.claiming import next_job
 from tests.support.service import events, problem
 from tests.support.specs import few_shot
@@ -30,14 +33,19 @@ def test_a_job_that_no_live_worker_can_run_says_what_it_needs(http, backend):
     assert http.get("/health").json()["workers"] == 3
 
 
-def test_jobs_go_to_their_device_and_an_idle_gpu_gets_those_that_do_not_mind(backend):
+def test_jobs_go_to_their_device_and_an_idle_gpu_gets_those_that_do_not_mind(backend, monkeypatch):
     gpu_job, first, second, cpu_job = (
         submit(backend, spec=few_shot(device=device)).id
         for device in ("gpu", "auto", "auto", "cpu")
     )
     cpu, gpu = announce(backend, "cpu"), announce(backend, "gpu")
-    taken = [next_job(backend, worker) for worker in (cpu, cpu, gpu, cpu, gpu, gpu)]
-    assert [job and job.id for job in taken] == [cpu_job, None, gpu_job, first, second, None]
+    assert next_job(backend, cpu).id == cpu_job
+    meanwhile = []
+    head_start = SimpleNamespace(
+        sleep=lambda _: meanwhile.extend(next_job(backend, gpu).id for _ in "12")
+    )
+    monkeypatch.setattr(claiming, "time", head_start)
+    assert (next_job(backend, cpu).id, meanwhile) == (second, [gpu_job, first])
 
 
 def test_prometheus_sees_the_queue_the_leases_and_the_pace(http, backend):

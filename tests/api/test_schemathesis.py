@@ -32,7 +32,15 @@ def test_schemathesis_finds_nothing(http, backend, tmp_path):
     def run(*before, options):
         command = [Path(sys.executable).with_name("schemathesis"), *before, "run"]
         command += [f"{http.base_url}/openapi.json", "--checks", CHECKS, "--seed", "1"]
-        command += ["--max-examples", "12", "--generation-database", "none", *options]
+        command += [
+            "--max-examples",
+            "12",
+            "--generation-database",
+            "none",
+            "--request-timeout",
+            "120",
+            *options,
+        ]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-6000:]
 

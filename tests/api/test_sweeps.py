@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from stepsmith_shared import transitions
@@ -79,4 +81,6 @@ def test_one_bad_combination_refuses_the_whole_sweep(http):
         assert (
             cause in problem(http.post("/sweeps", json=SWEEP | {"values": values}), 422)["detail"]
         )
+    hidden = SWEEP | {"values": {"outer": [{"steps": "\ud800"}], "outer.steps": [3]}}
+    problem(http.post("/sweeps", content=json.dumps(hidden)), 422)
     assert http.get("/jobs").json()["items"] == http.get("/sweeps").json()["items"] == []

@@ -72,7 +72,7 @@ def test_persistent_estimates_add_up_to_the_exact_gradient_of_the_whole_run(prob
     assert_agrees(sums, exact)
 
 
-def test_a_run_that_blows_up_casts_a_bounded_vote_against_its_side(problem):
+def test_runs_that_blow_up_give_finite_and_bounded_estimates(problem):
     estimator = Evolution(EvolutionSpec(kind="es", sigma=30, clip=0.01), *problem[0])
     estimates = [estimator.estimate(PHI, index, {})[0] for index in range(20)]
     assert all(np.isfinite(each.objective) for each in estimates)

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -65,6 +66,7 @@ def test_a_few_shot_result_compares_phi_with_tuned_baselines():
     *tuned, no_inner_steps = result.baselines
     assert no_inner_steps.mean == pytest.approx(1 / 3)  # the head is still zero
     assert no_inner_steps.verdict == "better"
+    assert re.search(r"not held out: better than [^;]*taking no inner steps", result.summary)
     for baseline in tuned:
         assert baseline.mean > 0.6  # chance is a third
         assert len(baseline.curves["loss"]) == baseline.settings["steps"] <= 20
@@ -108,7 +110,10 @@ def test_a_phi_that_blows_up_is_called_worse_and_its_runs_are_counted():
         assert comparison.learned.diverged == comparison.tasks
         assert comparison.learned.speedup.reached == 0
         assert {(each.verdict, each.diverged) for each in comparison.baselines} == {("worse", 0)}
-    strict_json(result.model_dump_json())
+    summary = strict_json(result.model_dump_json())["summary"]
+    assert summary.endswith(
+        "worse than tuned Adam and tuned Adafactor; and 8 of its runs diverged."
+    )
 
 
 def test_divergence_that_only_a_long_run_shows_is_counted():

@@ -184,7 +184,7 @@ def test_frozen_layers_stay_and_get_no_state():
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (5,), (5, 1), (3, 40), (2, 3, 4), (2, 2, 3, 1, 4)])
-def test_a_tensor_of_any_rank_finds_its_minimum_beside_one_without_gradient(shape):
+def test_a_tensor_of_any_rank_finds_its_minimum_beside_one_whose_gradient_is_zero(shape):
     wanted = np.random.default_rng(0).normal(0, 0.2, shape).astype("float32")
     theta, idle = (
         keras.Variable(np.zeros(shape, "float32")),
@@ -210,6 +210,20 @@ def test_weight_decay_follows_the_step_as_in_adamw_and_spares_what_is_excluded()
     assert after_a_step(learned(1, weight_decay=0.1)) == pytest.approx(plain - 0.1 * rate, abs=1e-6)
     assert 0.1 * rate > 1e-4
     np.testing.assert_array_equal(after_a_step(learned(1, weight_decay=0.1), "bias"), plain)
+
+
+def test_total_steps_counts_batches_when_gradients_are_accumulated():
+    twice_each = [g for g in noise((6, 4)) for _ in range(2)]
+    accumulated = trajectory(learned(20, gradient_accumulation_steps=2), (6, 4), twice_each)
+    assert accumulated == pytest.approx(trajectory(learned(10), (6, 4), noise((6, 4))), abs=1e-5)
+
+
+def test_under_a_global_mixed_policy_training_continues_exactly_after_loading(tmp_path):
+    keras.config.set_dtype_policy("mixed_float16")
+    try:
+        assert_continues_exactly_after_loading(embedding_model(learned(16)), tmp_path / "m.keras")
+    finally:
+        keras.config.set_dtype_policy("float32")
 
 
 def test_the_scale_of_the_loss_does_not_matter():

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepsmith.errors import SpecError
-from stepsmith.spec import parse_spec
+from stepsmith.spec import parse_spec, read_spec
 from tests.support.specs import few_shot, optimizer
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").rglob("*.json"))
@@ -44,6 +44,7 @@ REFUSED = [
     (few_shot(method={"kind": "prototypes", "inner_steps": 0}), "model.head", "class_means"),
     (optimizer(model={"kind": "mlp"}), "model", "task.networks"),
     (optimizer(task={"width": [9, 8]}), "task.width", "[low, high]"),
+    (optimizer(task={"datasets": ["digits", "omniglot"]}), "task.workloads", "use 'omniglot'"),
     (optimizer(task={"depth": 9}), "task.depth", "from 1 to 8"),
     (
         optimizer(task={"networks": ["mlp", "gan"], "workloads": 2}),
@@ -115,6 +116,64 @@ def test_a_file_as_windows_saves_it_is_the_same_spec(encoding, tmp_path):
     text = json.dumps(spec, indent=2, ensure_ascii=False).replace("\n", "\r\n")
     (tmp_path / "spec.json").write_bytes(text.encode(encoding))
     assert parse_spec(tmp_path / "spec.json") == parse_spec(spec)
+
+
+YAML = """# φ
+name: 2026-01-31
+task: {kind: few_shot, dataset: digits}
+outer:
+  learning_rate: 1e-3
+  steps: 1_000
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_yaml_as_people_write_it_is_the_same_spec(encoding, tmp_path):
+    (tmp_path / "spec.YML").write_bytes(YAML.replace("\n", "\r\n").encode(encoding))
+    assert read_spec(tmp_path / "spec.YML") == {
+        "name": "2026-01-31",
+        "task": {"kind": "few_shot", "dataset": "digits"},
+        "outer": {"learning_rate": 0.001, "steps": 1000},
+    }
+
+
+LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("seed: 1\nseed: 2", "duplicate key .* line 2"),
+        ("task:\n\tkind: x", "line 2"),
+        ("name: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
+        ("[" * 5000, "nested too deeply"),
+        ("a: &a [*a]", "nested too deeply"),
+        (LAUGHS, "more than 65536 values"),
+        ("", "should be an object"),
+    ],
+    ids=range(7),
+)
+def test_yaml_that_is_no_spec_is_refused(text, cause, tmp_path):
+    (tmp_path / "spec.yaml").write_text(text)
+    with pytest.raises(SpecError, match=cause):
+        parse_spec(tmp_path / "spec.yaml")
+
+
+@pytest.mark.parametrize(
+    ("spec", "meant"),
+    [
+        (few_shot(method={"hiden_size": 1}), "hidden_size"),
+        (few_shot(task={"Shots": 1}), "shots"),
+        (few_shot(steps=1), "outer.steps"),
+        (few_shot(task={"inner_steps": 1}), "method.inner_steps"),
+        (few_shot(outer={"settings": {"beta1": 0.5}}), "beta_1"),
+        (optimizer(task={"networks": [{"kind": "mlp", "widht": 8}]}), "width"),
+        (optimizer(task={"dataset": "digits"}), "datasets"),
+    ],
+)
+def test_a_misspelt_or_misplaced_field_suggests_the_right_one(spec, meant):
+    with pytest.raises(SpecError, match=rf"is not a known field; did you mean {meant}\?$"):
+        parse_spec(spec)
 
 
 @pytest.mark.parametrize(

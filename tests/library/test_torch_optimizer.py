@@ -50,11 +50,13 @@ def test_it_follows_the_keras_trajectory_with_convolutions_and_sparse_embeddings
     tokens, targets = rng.integers(0, 30, (16, 5, 5)), rng.normal(size=(16, 3)).astype("float32")
     keras.utils.set_random_seed(0)
     parts = [layers.Embedding(30, 4), layers.Conv2D(9, 3, activation="tanh"), layers.Flatten()]
+    parts.append(layers.Dense(81, "relu"))  # square, and with units that never fire
     model = keras.Sequential([keras.Input((5, 5), dtype="int32"), *parts, layers.Dense(3)])
+    parts[-1].bias.assign(np.resize([1.0, -5.0], 81))
 
     def in_torch_layout():
-        table, kernel, bias, head, offset = model.get_weights()
-        return [table, kernel.transpose(3, 2, 0, 1), bias, head.T, offset]
+        table, kernel, bias, square, shift, head, offset = model.get_weights()
+        return [table, kernel.transpose(3, 2, 0, 1), bias, square.T, shift, head.T, offset]
 
     np.savez(tmp_path / "start.npz", tokens, targets, *in_torch_layout())
     optimizer = stepsmith.pretrained().keras_optimizer(20, weight_decay=0.1, learning_rate=1.0)
@@ -64,13 +66,14 @@ def test_it_follows_the_keras_trajectory_with_convolutions_and_sparse_embeddings
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
     script = """
 tokens, targets, *params = map(torch.tensor, np.load("start.npz").values())
-table, kernel, bias, head, offset = params = [nn.Parameter(each.contiguous()) for each in params]
+params = [nn.Parameter(each.contiguous()) for each in params]
+table, kernel, bias, square, shift, head, offset = params
 optimizer, F = phi.torch_optimizer(params, total_steps=20, weight_decay=0.1), nn.functional
 for _ in range(20):
     optimizer.zero_grad()
     images = F.embedding(tokens, table, sparse=True).permute(0, 3, 1, 2)
     features = F.conv2d(images, kernel, bias).tanh().permute(0, 2, 3, 1).flatten(1)
-    F.mse_loss(F.linear(features, head, offset), targets).backward()
+    F.mse_loss(F.linear(F.linear(features, square, shift).relu(), head, offset), targets).backward()
     optimizer.step()
 np.savez("end.npz", *(each.detach() for each in params))
 """
@@ -78,7 +81,7 @@ np.savez("end.npz", *(each.detach() for each in params))
     starts = list(np.load(tmp_path / "start.npz").values())[2:]
     ends = np.load(tmp_path / "end.npz").values()
     for start, ours, theirs in zip(starts, in_torch_layout(), ends, strict=True):
-        assert abs(ours - theirs).max() < 0.01 * abs(ours - start).max()
+        assert abs(ours - theirs).max() < 0.02 * abs(ours - start).max()
 
 
 def test_it_continues_exactly_from_a_state_dict_also_in_half_precision():

@@ -140,12 +140,14 @@ def test_a_users_own_family_trains_and_leaves_their_random_state_alone(tmp_path)
     assert len({each.runs["learned"].training_loss for each in second.result.details}) == 4
 
 
-def test_dropout_changes_from_step_to_step():
+def test_dropout_changes_from_step_to_step_and_a_held_out_loss_has_no_penalty():
     own = OwnWorkloads(kind="optimizer", family="lines")
     workload = own_workload(own, lines, np.random.default_rng(0), 0)
     params = workload.model.initial_params(np.random.default_rng(0))
     losses = [workload.model.loss(params, workload.examples["train"], step) for step in (0, 1, 0)]
     assert losses[0] == losses[2] != losses[1]
+    held_out = workload.model.loss(params, workload.examples["train"], 0, held_out=True)
+    assert held_out < losses[0] - 0.01
 
 
 @pytest.mark.parametrize(

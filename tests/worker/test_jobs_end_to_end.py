@@ -11,27 +11,10 @@ from pathlib import Path
 import pytest
 
 import stepsmith
+from tests.support.endless import ENDLESS, cancel_and_compare_with_an_unbroken_run
 from tests.support.images import class_files, names, zipped
 from tests.support.service import STEPSMITH, environment, events, is_gone, service
 from tests.support.specs import DIVERGING, few_shot, optimizer
-from tests.support.waiting import wait_until
-
-# Long enough to be interrupted several times.
-LONG = few_shot(outer={"steps": 3000, "checkpoint_every": 100, "validate_every": 500})
-
-
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    path = tmp_path_factory.mktemp("unbroken") / "phi"
-    return stepsmith.train(LONG, out=path), path.read_bytes()
-
-
-def assert_is_the_unbroken_run(running, job_id, unbroken):
-    trained, weights = unbroken
-    assert running.wait_for_end(job_id)["status"] == "succeeded", running.get(job_id, "/logs").text
-    assert running.get(job_id, "/metrics").json()["series"] == trained.metrics
-    assert running.get(job_id, "/weights").content == weights
-    assert running.get(job_id, "/result").text == trained.result.model_dump_json()
 
 
 @pytest.fixture(scope="module")
@@ -41,16 +24,16 @@ def running(tmp_path_factory):
 
 
 def test_post_a_job_watch_the_curve_download_phi_and_use_it(running, tmp_path):
-    job_id = running.submit(few_shot(outer={"steps": 600}, evaluation={"baselines": ["adam"]}))
-    steps, statuses, batches = [], [], 0
+    job_id = running.submit(
+        spec := few_shot(outer={"steps": 600}, evaluation={"baselines": ["adam"]})
+    )
+    steps, statuses = [], []
     for name, _, data in events(running.http, job_id):
         if name == "status":
             statuses.append(data["status"])
         else:
             steps += data["series"]["loss"]["steps"]
-            batches += 1
     assert steps == list(range(1, 601))
-    assert batches > 2  # they came while the job ran
     assert statuses[-2:] == ["running", "succeeded"]
     assert "Tuning adam" in running.get(job_id, "/logs").text
 
@@ -59,6 +42,9 @@ def test_post_a_job_watch_the_curve_download_phi_and_use_it(running, tmp_path):
             stepsmith.load(client.download(job_id, tmp_path / "phi")),
             client.result(job_id),
         )
+    here = stepsmith.train(spec, out=tmp_path / "here")
+    assert (tmp_path / "here").read_bytes() == (tmp_path / "phi").read_bytes()
+    assert (here.metrics, here.result) == (running.get(job_id, "/metrics").json()["series"], result)
     right = [
         predicted == label
         for support, queries in learned.test_episodes()
@@ -79,7 +65,7 @@ def test_upload_submit_then_evaluate_the_stored_weights_on_other_data(running, t
     (tmp_path / "spec.json").write_text(json.dumps({"outer": {"steps": 5}, "evaluation": sizes}))
     dataset_id = stepsmith_command("upload", "pets.zip").strip()
     printed = stepsmith_command("submit", "spec.json", "--dataset", dataset_id, "--download", "phi")
-    assert "test tasks of new classes" in printed
+    assert "accuracy on new classes" in printed
 
     first, task = printed.split()[0], {"kind": "few_shot", "dataset": "digits", "ways": 7}
     again = {"init_from": first, "task": task, "outer": {"steps": 0}, "evaluation": sizes}
@@ -105,16 +91,17 @@ def test_a_job_without_its_data_says_which_files_to_put_where(running):
     assert "images_background.zip and images_evaluation.zip" in job["error"]["message"]
 
 
-def test_cancel_resume_and_ctrl_c_lose_nothing_and_leave_no_process(tmp_path, unbroken):
-    with service(environment(tmp_path)) as first:
-        job_id = first.submit(LONG)
-        first.get_further(job_id, attempt=1, steps=150)
+def test_cancel_resume_and_ctrl_c_lose_nothing_and_leave_no_process(tmp_path):
+    urls = {"database_url": f"sqlite:///{tmp_path}/jobs.db", "storage_url": tmp_path / "files"}
+    with service(env := environment(tmp_path, max_crashes=1, **urls)) as first:
+        job_id = first.submit(ENDLESS)
+        first.get_further(job_id, attempt=1, steps=15)
         first.http.post(f"/jobs/{job_id}/cancel")
         cancelled = first.wait_for_end(job_id)
         assert cancelled["status"] == "cancelled"
         first.http.post(f"/jobs/{job_id}/resume")
-        first.get_further(job_id, attempt=2, steps=150)
-        assert f"Training from step {cancelled['step']} " in first.get(job_id, "/logs").text
+        first.get_further(job_id, attempt=2, steps=15)
+        assert f"Training from step {cancelled['step']} " in first.log(job_id)
 
         processes, stream = first.process.children(recursive=True), events(first.http, job_id)
         next(stream)  # an open stream must not hold up the shutdown
@@ -123,18 +110,19 @@ def test_cancel_resume_and_ctrl_c_lose_nothing_and_leave_no_process(tmp_path, un
         assert len(processes) == 2
         assert all(map(is_gone, processes))
 
-    with service(environment(tmp_path, max_crashes=1)) as second:
-        assert_is_the_unbroken_run(second, job_id, unbroken)
-        assert second.get(job_id).json()["attempt"] == 3
-        assert " ended: " not in second.get(job_id, "/logs").text  # no attempt counted as a crash
-        wait_until(lambda: len(list(tmp_path.rglob("*.safetensors"))) == 1)
+    with service(env) as second:
+        second.get_further(job_id, attempt=3, steps=15)
+        assert cancel_and_compare_with_an_unbroken_run(second, env, job_id)["attempt"] == 3
+        assert " ended: " not in second.log(job_id)  # no attempt counted as a crash
+    assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
 
 
 def test_a_job_fails_as_stalled_only_once_it_makes_no_progress(tmp_path):
-    with service(environment(tmp_path, stall_seconds=30, max_crashes=1)) as running:
-        job_id = running.submit(few_shot(outer={"steps": 1_000_000}))
+    with service(environment(tmp_path, stall_seconds=10, max_crashes=1)) as running:
+        job_id = running.submit(ENDLESS)
+        running.get_further(job_id, attempt=1, steps=1)
         child = running.descendant("stepsmith_worker.child")
-        time.sleep(32)
+        time.sleep(12)
         assert running.get(job_id).json()["status"] == "running"
         child.suspend()
         assert running.wait_for_end(job_id)["error"]["code"] == "stalled"

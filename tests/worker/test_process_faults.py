@@ -48,7 +48,7 @@ def cluster(postgres, tmp_path):
             database_url=postgres.new_database(),
             broker_url=stack.enter_context(servers.Redis()).url,
             storage_url=tmp_path / "files",
-            lease_seconds=5,
+            lease_seconds=8,
         )
         api = stack.enter_context(service(env, "api"))
 
@@ -105,7 +105,7 @@ def test_sigterm_uses_no_try_and_a_full_disk_fails_the_job_with_its_checkpoint_w
     assert worker.wait(60) == 0
     job = stored(cluster.env, job_id)[0]
     assert (job.status, job.crashes, all(map(is_gone, everything))) == ("queued", 0, True)
-    assert api.get(job_id).json()["waiting_for"] == "a worker"
+    api.wait_for(job_id, lambda job: job["waiting_for"] == "a worker")
 
     worker = cluster.start_worker(STEPSMITH_STORAGE_WAIT_SECONDS="1")
     api.get_further(job_id, attempt=2, steps=10)

@@ -42,6 +42,7 @@ def run_worker(backend: Backend, worker: Worker) -> None:
     # The solo pool holds no message while it is busy, and lets signals reach the task.
     consumer = celery.Worker(
         pool="solo",
+        use_eventloop=False,  # it would send the early acknowledgement only after the job
         queues=sorted(map(queue_for, worker.routes)),
         quiet=True,
         without_gossip=True,

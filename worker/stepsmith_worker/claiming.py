@@ -1,22 +1,34 @@
 """Which job a worker takes next."""
 
+import time
+
 from stepsmith_shared import transitions, workers
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.jobs import Job, oldest_queued_by_route
 from stepsmith_shared.routing import on_gpu
 from stepsmith_shared.workers import Worker
 
+_GPU_HEAD_START_SECONDS = 3
+
 
 def next_job(backend: Backend, worker: Worker) -> Job | None:
-    """The oldest that it can run. A CPU worker leaves to an idle GPU what that can run too."""
-    left: set[str] = set()
-    with backend.database.write() as connection:
-        if worker.device == "cpu":
-            gpus = [each for each in workers.idle_workers(connection) if each.device == "gpu"]
-            left = workers.routes_taken_by(gpus)
-        lease_seconds = backend.settings.lease_seconds
-        job = transitions.claim(connection, lease_seconds, worker.id, worker.routes - left)
-        waiting = left and left & oldest_queued_by_route(connection).keys()
-    if waiting:  # this worker may have used up the message that was meant for it
-        backend.doorbell.ring(set(map(on_gpu, waiting)))
-    return job
+    """The oldest that it can run. An idle GPU gets a head start on those that both can."""
+
+    def claim(routes: set[str]) -> Job | None:
+        with backend.database.write() as connection:
+            return transitions.claim(connection, backend.settings.lease_seconds, worker.id, routes)
+
+    contested = _also_for_an_idle_gpu(backend, worker) if worker.device == "cpu" else set()
+    if contested:  # this worker may have used up the message that was meant for it
+        backend.doorbell.ring(set(map(on_gpu, contested)))
+        if job := claim(worker.routes - contested):
+            return job
+        time.sleep(_GPU_HEAD_START_SECONDS)  # and no more, as that worker may never hear
+    return claim(worker.routes)
+
+
+def _also_for_an_idle_gpu(backend: Backend, worker: Worker) -> set[str]:
+    with backend.database.read() as connection:
+        gpus = [each for each in workers.idle_workers(connection) if each.device == "gpu"]
+        shared = worker.routes & workers.routes_taken_by(gpus)
+        return shared and shared & oldest_queued_by_route(connection).keys()

@@ -1,6 +1,7 @@
 """Sees one attempt through: starts the training process, renews the lease, and ends the attempt."""
 
 import logging
+import os
 import signal
 import subprocess
 import threading
@@ -25,12 +26,15 @@ from stepsmith_worker.outcome import PROGRESS, STOP_SECONDS, Outcome, out_of_mem
 
 log = logging.getLogger(__name__)
 
+START_SECONDS = 120
+"""Beyond the limit for a stall: loading TensorFlow and compiling the first step are none."""
+
 
 class Supervisor:
     def __init__(self, backend: Backend, job: Job, stopping: threading.Event) -> None:
         self._backend, self._job, self._stopping = backend, job, stopping
         self._log_lines = deque([f"Attempt {job.attempt} started"], maxlen=MAX_LINES)
-        self._last_progress = time.monotonic()
+        self._last_progress = time.monotonic() + START_SECONDS
         self._outcome: Outcome | None = None
 
     def run(self) -> None:
@@ -60,7 +64,8 @@ class Supervisor:
             try:
                 verdict = self._watch(child)
             finally:
-                child.kill()
+                with suppress(ProcessLookupError):  # with whatever a task family has started
+                    os.killpg(child.pid, signal.SIGKILL)
                 for reader in readers:
                     reader.join()
         return self._outcome or verdict
@@ -77,10 +82,11 @@ class Supervisor:
         threading.Thread(target=wait, daemon=True).start()
         interval = min(2 * settings.flush_seconds, settings.lease_seconds / 4)
         next_heartbeat = 0.0
+        kills = deque[int](maxlen=30)  # a large process takes seconds to go, after it is counted
         while True:
-            kills_before = oom_kills()
+            kills.append(oom_kills())
             if has_ended.wait(min(interval, 0.5)):
-                if child.returncode == -signal.SIGKILL and oom_kills() > kills_before:
+                if child.returncode == -signal.SIGKILL and oom_kills() > kills[0]:
                     return out_of_memory("the system ended it")
                 return Outcome(kind="stopped") if stop_by else _crash(child.returncode)
             if stop_by is None and (self._job.cancel_requested or self._stopping.is_set()):

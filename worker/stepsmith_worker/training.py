@@ -96,6 +96,7 @@ class _JobObserver(Observer):
     send: Callable[[str], None]
     stopping: threading.Event
     _next_report: float = 0.0
+    """The first call comes before the first step, and so is no progress."""
 
     def on_points(self, step: int, points: dict[str, float]) -> None:
         self.writer.add_points(step, points)
@@ -106,6 +107,7 @@ class _JobObserver(Observer):
     def keep_going(self) -> bool:
         self.writer.raise_any_failure()
         if time.monotonic() >= self._next_report:
+            if self._next_report:
+                self.send(PROGRESS)
             self._next_report = time.monotonic() + 0.5
-            self.send(PROGRESS)
         return not self.stopping.is_set()

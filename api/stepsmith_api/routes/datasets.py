@@ -13,11 +13,19 @@ from stepsmith.data.facts import DatasetFacts
 from stepsmith.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
 from stepsmith.spec.job import Title
 from stepsmith_api.dependencies import IdempotencyKey, PageCursor, PageSize, TheBackend
-from stepsmith_api.documents import DatasetDocument, DatasetPage, DatasetSummary, next_cursor
+from stepsmith_api.documents import (
+    DatasetDocument,
+    DatasetPage,
+    DatasetSummary,
+    Samples,
+    next_cursor,
+)
 from stepsmith_api.ingestion import Details, ingest
 from stepsmith_api.problems import documented
+from stepsmith_api.samples import samples_of
 from stepsmith_shared import datasets
 from stepsmith_shared.backend import Backend
+from stepsmith_shared.errors import NotFoundError
 from stepsmith_shared.ids import new_id
 from stepsmith_shared.leftovers import clean, note_leftovers
 from stepsmith_shared.storage.base import explained
@@ -116,6 +124,17 @@ def get_dataset(dataset_id: str, backend: TheBackend) -> DatasetDocument:
     with backend.database.read() as connection:
         summary = DatasetSummary.of(datasets.get_dataset(connection, dataset_id))
         return DatasetDocument(**dict(summary), **datasets.get_details(connection, dataset_id))
+
+
+@router.get("/{dataset_id}/samples", responses=documented(404, 410, 422))
+def get_samples(dataset_id: str, backend: TheBackend) -> Samples:
+    """Up to ten images from each part of an upload."""
+    if dataset_id in BUILT_IN:
+        raise NotFoundError(f"{dataset_id} is built in, and only workers load it")
+    with backend.database.read() as connection:
+        upload = datasets.get_dataset(connection, dataset_id)
+    with backend.storage.open(dataset_path(upload.id)) as file:
+        return Samples(items=samples_of(file))
 
 
 @router.delete("/{dataset_id}", status_code=204, responses=documented(404, 409, 422))

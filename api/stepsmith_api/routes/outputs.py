@@ -72,7 +72,7 @@ def get_weights(
 ) -> Response:
     """The best φ on validation so far, as one safetensors file. The `ETag` is its SHA-256."""
     content = read_weights(backend.database, backend.storage, job)
-    headers = {"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "Cache-Control": "no-cache"}
+    headers = {"ETag": f'"{hashlib.sha256(content).hexdigest()}"'}
     if if_none_match == headers["ETag"]:
         return Response(status_code=304, headers=headers)
     headers["Content-Disposition"] = f'attachment; filename="{job.id}.safetensors"'
@@ -82,9 +82,7 @@ def get_weights(
 @router.get("/logs", response_class=PlainTextResponse)
 def get_logs(job: TheJob, backend: TheBackend) -> PlainTextResponse:
     with backend.database.read() as connection:
-        return PlainTextResponse(
-            read_log(connection, job.id), headers={"X-Content-Type-Options": "nosniff"}
-        )
+        return PlainTextResponse(read_log(connection, job.id))
 
 
 def _as_csv(series: dict[str, Series]) -> str:

@@ -13,6 +13,9 @@ from stepsmith_api.dependencies import SmallBody, TheBackend
 
 router = APIRouter(include_in_schema=False)
 
+_SIGNED_IN = "stepsmith_signed_in"
+"""No secret: it only tells the dashboard to offer signing out."""
+
 # In the page itself, as every other file is behind the token.
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
@@ -63,6 +66,7 @@ async def sign_in(body: SmallBody, backend: TheBackend, request: Request) -> Res
             httponly=True,
             samesite="lax",  # a link to a job works; no other site's call carries it
         )
+        answer.set_cookie(_SIGNED_IN, "yes", SESSION_SECONDS)
     return answer
 
 
@@ -70,4 +74,5 @@ async def sign_in(body: SmallBody, backend: TheBackend, request: Request) -> Res
 async def sign_out() -> Response:
     answer = RedirectResponse(SIGN_IN, 303)
     answer.delete_cookie(COOKIE)
+    answer.delete_cookie(_SIGNED_IN)
     return answer

@@ -22,6 +22,7 @@ class Job(TypedDict):
     started_at: str | None
     finished_at: str | None
     error: JobError | None
+    has_weights: bool
     waiting_for: str | None
     worker_id: str | None
     sweep_id: str | None

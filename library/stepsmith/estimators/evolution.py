@@ -40,10 +40,12 @@ class Antithetic(Generic[Settings]):
             {name: x + step * noise[name] for name, x in centre.items()} for step in (sigma, -sigma)
         ]
 
-    def _estimate(self, losses: Sequence[float], gap: float, noise: NamedArrays) -> Estimate:
-        half, bound = gap / 2, self.settings.clip or np.inf
-        slope = min(max(half, -bound), bound) / self.settings.sigma
-        mean = np.array(np.mean(losses), np.float32)
+    def _half_gap(self, up: float, down: float) -> float:
+        bound = self.settings.clip or np.inf
+        return min(max((up - down) / 2, -bound), bound)
+
+    def _estimate(self, losses: Sequence[float], half_gap: float, noise: NamedArrays) -> Estimate:
+        slope, mean = half_gap / self.settings.sigma, np.array(np.mean(losses), np.float32)
         return Estimate(mean, {name: slope * value for name, value in noise.items()}, {})
 
 
@@ -56,4 +58,4 @@ class Evolution(Antithetic[EvolutionSpec]):
         up, down = (
             self.scorer.log_goal(task, self.stepper.run(each, task).params, first) for each in pair
         )
-        return self._estimate([up, down], up - down, noise), {}
+        return self._estimate([up, down], self._half_gap(up, down), noise), {}

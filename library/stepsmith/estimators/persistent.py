@@ -26,8 +26,8 @@ _TASK = "task"
 class _Pair(NamedTuple):
     carries: list[Carry]
     xi: NamedArrays
-    gap: Array
-    """L⁺ − L⁻, after the window before."""
+    half_gap: Array
+    """(L⁺ − L⁻) / 2 after the window before. It is clipped here, so its changes still add up."""
 
 
 class PersistentEvolution(Antithetic[PersistentEvolutionSpec]):
@@ -45,10 +45,11 @@ class PersistentEvolution(Antithetic[PersistentEvolutionSpec]):
         first = self.scorer.first_loss(task, task.goal)
         up, down = (self.scorer.log_goal(task, carry.params, first) for carry in carries)
         xi = {name: before.xi[name] + noise[name] for name in noise}
-        estimate = self._estimate([up, down], up - down - float(before.gap), xi)
+        half_gap = self._half_gap(up, down)
+        estimate = self._estimate([up, down], half_gap - float(before.half_gap), xi)
         if left <= self.settings.truncation:
             return estimate, {}
-        arrays = tf.nest.flatten(_Pair(carries, xi, up - down))
+        arrays = tf.nest.flatten(_Pair(carries, xi, half_gap))
         return estimate, {_TASK: task_index} | {str(n): np.asarray(x) for n, x in enumerate(arrays)}
 
     def _recalled(self, phi: NamedArrays, task: OptimizerTask, memory: NamedArrays) -> _Pair:

@@ -23,7 +23,7 @@ class Variant(NamedTuple):
     """The search for a rate starts at 10 to this power."""
 
 
-VARIANTS = {
+_VARIANTS = {
     "adam": [Variant({}, -2.0)],
     "adafactor": [
         Variant({"multiply_by_parameter_scale": True}, -1.0),
@@ -67,7 +67,7 @@ class Tuner:
         steps, sizes = self.spec.method.inner_steps, self.spec.evaluation
         stops = [max(steps, 1) * factor for factor in (1, 2, 5, BASELINE_STEP_FACTOR)]
         candidates = []
-        for variant in VARIANTS[name]:
+        for variant in _VARIANTS[name]:
             try_rate = self._trial(name, variant, starts, stops)
             candidates += _search(try_rate, variant.first_exponent)
         # The winner of many tries on few tasks can be an unstable rate that was lucky, which

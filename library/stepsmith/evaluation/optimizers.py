@@ -3,12 +3,12 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stepsmith.arrays import NamedArrays
-from stepsmith.evaluation.baselines import VARIANTS, search_rate
+from stepsmith.evaluation.baselines import search_rate
 from stepsmith.evaluation.optimizer_summary import LEARNED, Trial, comparison_of
 from stepsmith.evaluation.racing import shortest_run
 from stepsmith.evaluation.runner import Merit
@@ -23,6 +23,17 @@ from stepsmith.spec.outer import LONG_HORIZON_FACTOR
 from stepsmith.tasks.optimizer import LOSS_FLOOR, OptimizerFamily, OptimizerTask
 
 log = logging.getLogger(__name__)
+
+# Settings, and the power of ten at which the search for a rate starts.
+_MOMENTS = {"beta_2": 0.98, "epsilon": 1e-8}
+_VARIANTS: dict[str, list[tuple[dict[str, Any], float]]] = {
+    "adam": [(_MOMENTS, -2.0)],
+    "adafactor": [
+        ({"beta_1": 0.9, "multiply_by_parameter_scale": True}, -1.0),
+        ({"beta_1": 0.9, "multiply_by_parameter_scale": False}, -2.0),
+    ],
+    "muon": [(_MOMENTS | {"weight_decay": 0.0}, -1.5)],
+}
 
 
 class _Entrant(NamedTuple):
@@ -47,10 +58,10 @@ class OptimizerEvaluator:
         self._classic: dict[str, list[tuple[Stepper, float]]] = {
             name: [
                 (Stepper(LearnedRate(classic_rule(name, 1.0, settings), "linear")), exponent)
-                for settings, exponent in VARIANTS[name]
+                for settings, exponent in _VARIANTS[name]
             ]
             for name in spec.evaluation.baselines
-            if name in VARIANTS
+            if name in _VARIANTS
         }
 
     def validate(self, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
@@ -98,7 +109,8 @@ class OptimizerEvaluator:
             each: _Entrant(self._stepper, phis[each]) if each in phis else self._tuned(each, tuning)
             for each in (LEARNED, *sizes.baselines)
         }
-        self._stepper.run(phis[LEARNED], tuning[0].with_horizon(1))  # compiles, off the clock
+        for entrant in entrants.values():  # compiles, off the clock
+            entrant.stepper.run(entrant.phi, family.sample("test", tests[0]).with_horizon(1))
         return [
             self._trial(name, entrants, family.sample("test", index).with_horizon(steps))
             for index in tests

@@ -1,12 +1,12 @@
-"""A folder of a few labelled images, to adapt to."""
+"""A folder or an archive of a few labelled images, to adapt to."""
 
 import io
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from stepsmith.data.dataset_file import Skipped, read_picture
 from stepsmith.data.viewing import Pixels
-from stepsmith.errors import InputError
 from stepsmith.ingest.build import labelled_examples
 from stepsmith.ingest.reading import read_source
 
@@ -17,11 +17,10 @@ class Support(NamedTuple):
     skipped: list[Skipped]
 
 
-def read_support(folder: Path) -> Support:
+def read_support(path: Path) -> Support:
     """As a dataset is read, so that the two cannot differ."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder")
-    findings = read_source(folder, thumbnails := io.BytesIO())
+    with nullcontext(path) if path.is_dir() else path.open("rb") as source:
+        findings = read_source(source, thumbnails := io.BytesIO())
     examples = labelled_examples(findings)
     return Support(
         [read_picture(thumbnails, example.picture) for example in examples],

@@ -10,11 +10,12 @@ _ITERATIONS = 5
 
 
 def matrix_shape(shape: Shape) -> tuple[int, int]:
-    """The squarest cut between two axes; a vector is one row.
+    """A convolution's kernel is [inputs, outputs], and a vector is one row.
 
-    That is [inputs, outputs] or its transpose for the usual kernels, in Keras's layout as in
-    PyTorch's, and it keeps the heads of an attention kernel together.
+    Anything else takes the squarest cut between two axes, which keeps attention's heads together.
     """
+    if len(shape) >= 4 and shape[-1] > 1:
+        return math.prod(shape[:-1]), shape[-1]
     cuts = [(math.prod(shape[:n]), math.prod(shape[n:])) for n in range(len(shape) + 1)]
     return max(cuts, key=min)
 

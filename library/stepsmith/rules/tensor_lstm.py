@@ -7,7 +7,7 @@ For a tensor with momentum m and second moment v, a step is
 along Adam's direction m/√v, the normalised gradient g/√v and, for a matrix, Adafactor's factored
 direction and Muon's orthogonalised one. `tensor_controller` chooses size, mix, decay and β₁.
 
-Nothing here tells a matrix from its transpose, so no framework's layout matters.
+A matrix is known by its longer and its shorter side, so that no framework's layout matters.
 """
 
 import math

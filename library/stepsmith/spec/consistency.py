@@ -102,11 +102,15 @@ def _optimizer_problems(
             yield Problem("method.second_order", "applies to the estimator backprop only")
     elif estimator.truncation is None and longest > MAX_DIFFERENTIATED_STEPS:
         yield Problem("estimator.truncation", f"should be at most {MAX_DIFFERENTIATED_STEPS}")
+    elif estimator.truncation is None and longest != task.horizon[0]:
+        yield Problem("estimator.truncation", "can be null only with a fixed task.horizon")
     if unfit := [name for name in spec.evaluation.baselines if name in FROM_THE_LEARNED_START]:
         yield Problem("evaluation.baselines", f"{unfit[0]} needs a φ that holds a start")
     if isinstance(task, BuiltInWorkloads):
         if task.workloads < len(task.networks):
             yield Problem("task.workloads", f"is fewer than the {len(task.networks)} networks")
+        elif unused := set(task.datasets) - set(map(task.dataset_for, range(task.workloads))):
+            yield Problem("task.workloads", f"is too few for any to use {min(unused)[:200]!r}")
         for index, facts in enumerate(facts_of(task, resources)):
             if empty := [part for part in PARTS if not facts.splits[part].examples]:
                 yield Problem(f"task.datasets.{index}", f"has too few images for a {empty[0]} part")

@@ -74,7 +74,7 @@ def _optimizer_defaults(spec: dict[str, Any]) -> None:
         _fill(spec, "outer", validation_tasks=max(task.workloads, 8))
     _fill(spec, "outer", checkpoint_every=20)
     baselines = ["adam", "adafactor", "muon", "untrained"]
-    _fill(spec, "evaluation", baselines=baselines, tasks=8, long_tasks=2, tuning_tasks=1)
+    _fill(spec, "evaluation", baselines=baselines, tasks=8, long_tasks=4, tuning_tasks=1)
 
 
 def _sinusoid_defaults(spec: dict[str, Any]) -> None:

@@ -30,10 +30,13 @@ class JobSpec(Section):
     """A meta-training job. Only `task` is required."""
 
     name: Title = ""
+    """One line, for people to read."""
     seed: Integer = Field(0, ge=0, lt=2**32)
+    """Decides φ's start and every task."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
+    """Where it trains. `auto` takes a GPU if one is free."""
     init_from: Name | None = None
-    """The job whose φ this one starts from. `stepsmith.train` takes a weights file."""
+    """The job whose φ this one starts from, or `pretrained`. Locally, a weights file."""
     task: TaskSpec
     model: ModelSpec | None = None
     """The network of a `few_shot` or `sinusoid` task."""

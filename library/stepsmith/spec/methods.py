@@ -15,11 +15,11 @@ class _Method(Section):
     task_kinds: ClassVar[tuple[str, ...]] = ("few_shot", "sinusoid", "optimizer")
 
     inner_steps: Integer = Field(5, ge=1, le=MAX_INNER_STEPS)
-    """Steps that the rule takes on each task. For an `optimizer` task, the longest horizon."""
+    """Steps that the rule takes on each task. For `optimizer`, the longest `task.horizon`."""
     adapt: Adapt = "all"
     """The layers that the inner steps change. The others keep their learned start."""
     batch_size: Integer | None = Field(None, ge=1)
-    """Examples in an inner step. `null` is all of them."""
+    """Examples in an inner step. `null` is all; `optimizer` has `task.batch_size`."""
     second_order: bool = False
     """Whether the meta-gradient also flows through the loss and gradient that the rule reads."""
 
@@ -33,7 +33,9 @@ class MetaLstmSpec(_Method):
     hidden_size: Integer = Field(4, ge=0, le=128)
     """Units of the LSTM that reads loss and gradient. With 0, the gates read them directly."""
     candidate: Literal["gradient", "learned"] = "gradient"
+    """What enters the cell: minus the gradient, or a learned function of it."""
     gate_bias: Literal["per_tensor", "shared"] = "per_tensor"
+    """Whether each tensor has gate biases of its own."""
     forget_bias: Number = Field(5.0, ge=-20, le=20)
     """Where the forget gate's bias starts."""
     input_bias: Number = Field(-1.0, ge=-20, le=20)
@@ -49,7 +51,9 @@ class MamlSpec(_Method):
 
     kind: Literal["maml"]
     second_order: bool = True
+    """`false` is the first-order form."""
     learning_rate: Number = Field(0.1, gt=0)
+    """The fixed inner rate."""
 
 
 class MetaSgdSpec(_Method):
@@ -59,6 +63,7 @@ class MetaSgdSpec(_Method):
 
     kind: Literal["meta_sgd"]
     second_order: bool = True
+    """`false` is the first-order form."""
     learning_rate: Number = Field(0.1, gt=0)
     """Where the learned rates start."""
 
@@ -82,8 +87,11 @@ class CoordinateLstmSpec(_Method):
 
     kind: Literal["coordinate_lstm"]
     hidden_size: Integer = Field(20, ge=1, le=128)
+    """Units in each layer of the LSTM."""
     layers: Integer = Field(2, ge=1, le=4)
+    """Layers of the LSTM."""
     output_scale: Number = Field(0.01, gt=0)
+    """Multiplies the LSTM's output."""
 
 
 class TensorLstmSpec(_Method):

@@ -25,6 +25,7 @@ class Block(NamedTuple):
 
 class _Network(Section):
     norm: Norm = "layer"
+    """The normalisation in each block."""
     head: Head = "class_means"
     """How the output layer starts. In a few-shot φ, a `random` head is then meta-learned."""
 
@@ -62,6 +63,7 @@ class MlpSpec(_Network):
     hidden_sizes: list[Annotated[Integer, Field(ge=1, le=2048)]] = Field(
         [64, 64], min_length=1, max_length=8
     )
+    """Units in each layer."""
 
     def blocks(self, image_shape: Shape) -> list[Block]:
         sizes = [math.prod(image_shape), *self.hidden_sizes]

@@ -30,20 +30,25 @@ class OuterSpec(Section):
     """The meta-training loop. One outer step is one update of φ."""
 
     optimizer: Literal["adam", "adafactor", "sgd", "muon"] = "adam"
+    """The rule that updates φ."""
     settings: dict[str, Any] = Field({}, validate_default=True)
     """The optimizer's other arguments, such as `beta_1`."""
     learning_rate: Number | None = Field(0.003, gt=0)
-    """`null` is Adafactor's relative step."""
+    """The outer rate. `null` is Adafactor's relative step."""
     schedule: Schedule = "cosine"
+    """How the rate changes over the steps. `linear` warms up, then falls to zero."""
     clip_norm: Number | None = Field(1.0, gt=0)
     """Upper bound on the meta-gradient's norm."""
     steps: Steps = 2000
-    """With 0, the job only evaluates the φ of `init_from`."""
+    """Updates of φ. With 0, the job only evaluates the φ of `init_from`."""
     meta_batch: Integer = Field(1, ge=1, le=256)
     """Tasks whose meta-gradients are averaged in a step. They run at once, on all cores."""
     checkpoint_every: Integer = Field(200, ge=1)
+    """Steps between checkpoints. A new best φ and a stop make one too."""
     validate_every: Integer = Field(default_factory=_a_tenth_of_the_steps, ge=1)
+    """Steps between validations. The last step validates too."""
     validation_tasks: Integer = Field(50, ge=1, le=10_000)
+    """The same tasks every time."""
 
     @field_validator("settings")
     @classmethod

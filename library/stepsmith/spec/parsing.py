@@ -1,23 +1,16 @@
 """From what a user wrote to a checked spec, or to errors that name their fields."""
 
-import json
-from collections.abc import Iterator, Mapping
-from os import PathLike
-from pathlib import Path
-from typing import Any, TypeAlias
+from collections.abc import Iterator
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from stepsmith.errors import Problem, SpecError
 from stepsmith.resources import Resources
 from stepsmith.spec.consistency import inconsistencies
 from stepsmith.spec.defaults import with_job_defaults
+from stepsmith.spec.fields import suggestion
 from stepsmith.spec.job import JobSpec
-
-MAX_SPEC_BYTES = 64 * 1024
-MAX_NESTING = 16
-
-SpecSource: TypeAlias = JobSpec | Mapping[str, Any] | bytes | str | PathLike[str]
+from stepsmith.spec.reading import SpecSource, printable_name, read_spec
 
 _TAGGED_SECTIONS = ("task", "model", "method", "estimator")
 _UNION_TAGS = ("<all>", "<each>", "<built in>", "<own>")
@@ -35,55 +28,7 @@ def parse_spec(source: SpecSource, resources: Resources | None = None) -> JobSpe
     return spec
 
 
-def read_spec(source: SpecSource) -> dict[str, Any]:
-    """A spec as it was written: in a mapping, in JSON bytes, or in the JSON file at a path."""
-    if isinstance(source, JobSpec):
-        return source.model_dump(mode="json")
-    if isinstance(source, str | PathLike):
-        with Path(source).open("rb") as file:
-            source = file.read(MAX_SPEC_BYTES + 1)
-    given = _from_json(source) if isinstance(source, bytes) else source
-    if not isinstance(given, Mapping):
-        raise SpecError(Problem("spec", "should be an object"))
-    if _is_deeper(given, MAX_NESTING):
-        raise _too_deep()
-    return dict(given)
-
-
-def _from_json(text: bytes) -> Any:
-    if len(text) > MAX_SPEC_BYTES:
-        raise SpecError(Problem("spec", f"is larger than {MAX_SPEC_BYTES} bytes"))
-    try:
-        return json.loads(text, object_pairs_hook=_refuse_repeated_fields)
-    except SpecError:
-        raise
-    except RecursionError:
-        raise _too_deep() from None
-    except ValueError as error:
-        raise SpecError(Problem("spec", f"is not valid JSON: {error}")) from None
-
-
-def _is_deeper(value: Any, levels: int) -> bool:
-    if not isinstance(value, Mapping | list):
-        return False
-    inner = value.values() if isinstance(value, Mapping) else value
-    return not levels or any(_is_deeper(each, levels - 1) for each in inner)
-
-
-def _too_deep() -> SpecError:
-    return SpecError(Problem("spec", f"is nested too deeply; the limit is {MAX_NESTING} levels"))
-
-
-def _refuse_repeated_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in fields:
-            raise SpecError(Problem(_printable(name), "is given twice"))
-        fields[name] = value
-    return fields
-
-
-def field_problems(error: ValidationError) -> Iterator[Problem]:
+def field_problems(error: ValidationError, root: type[BaseModel] = JobSpec) -> Iterator[Problem]:
     for detail in error.errors():
         if detail["type"] == "default_factory_not_called":  # an echo of another field's error
             continue
@@ -94,6 +39,8 @@ def field_problems(error: ValidationError) -> Iterator[Problem]:
         match detail["type"]:
             case "extra_forbidden":
                 message = "is not a known field"
+                if meant := suggestion(root, detail["loc"]):
+                    message += f"; did you mean {meant}?"
             case "missing":
                 message = "is required"
             case "model_type" | "model_attributes_type":
@@ -105,8 +52,4 @@ def field_problems(error: ValidationError) -> Iterator[Problem]:
                     [*path, "kind"],
                     f"should be one of {detail['ctx']['expected_tags']}",
                 )
-        yield Problem(_printable(".".join(path)) or "spec", message)
-
-
-def _printable(name: str) -> str:
-    return repr(name[:100])[1:-1]
+        yield Problem(printable_name(".".join(path)) or "spec", message)

@@ -1,6 +1,7 @@
 """A sweep: one spec, and values to try in some of its fields."""
 
 import copy
+import json
 import math
 from collections.abc import Mapping
 from itertools import product
@@ -13,7 +14,8 @@ from stepsmith.resources import Resources
 from stepsmith.series import metric_of
 from stepsmith.spec.base import Section
 from stepsmith.spec.job import JobSpec, Title
-from stepsmith.spec.parsing import SpecSource, field_problems, parse_spec, read_spec
+from stepsmith.spec.parsing import field_problems, parse_spec
+from stepsmith.spec.reading import SpecSource, read_spec
 
 MAX_SWEEP_JOBS = 256
 
@@ -50,7 +52,13 @@ def parse_sweep(
     try:
         sweep = SweepSpec.model_validate(read_spec(source))
     except ValidationError as error:
-        raise SpecError(*field_problems(error)) from None
+        raise SpecError(*field_problems(error, SweepSpec)) from None
+    try:  # a value that another overrides reaches no job's checks, and is still stored
+        json.dumps(dict(sweep), allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:
+        raise SpecError(
+            Problem("spec", "holds broken text, or a number that is not finite")
+        ) from None
     if (size := math.prod(map(len, sweep.values.values()))) > MAX_SWEEP_JOBS:
         raise SpecError(Problem("values", f"make {size} jobs; the limit is {MAX_SWEEP_JOBS}"))
     combinations = [

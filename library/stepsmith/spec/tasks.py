@@ -16,6 +16,7 @@ class DatasetChoice(Section):
     dataset: Name
     """A built-in name, or an upload's id. `stepsmith.train` takes a path too."""
     split: str = Field(STANDARD, max_length=64)
+    """Built-in datasets have others than `standard`."""
     rotations: bool = False
     """Whether each quarter turn of a class trains as a class of its own."""
     mirrors: bool = False
@@ -37,8 +38,11 @@ class FewShotTaskSpec(DatasetChoice):
     queries: Count = 15
     """Query examples of each class, in a validation or test episode."""
     train_ways: Count = Field(5, ge=2)
+    """Classes in a training episode."""
     train_queries: Count = 15
+    """Query examples of each class, in a training episode."""
     image_size: Integer = Field(28, ge=4, le=THUMBNAIL_SIDE)
+    """The side of the images that the network sees."""
     shift: Number = Field(0.07, ge=0, le=0.5)
     """Training images move by up to this share of their side."""
     distortion: Number = Field(0.0, ge=0, le=0.5)
@@ -56,7 +60,9 @@ class SinusoidTaskSpec(Section):
 
     kind: Literal["sinusoid"]
     shots: Count = 10
+    """Points to fit."""
     queries: Count = 100
+    """Points that the fit is judged on."""
 
 
 TaskSpec = Annotated[

@@ -40,10 +40,15 @@ class NetworkChoice(Section):
     """A family of networks. A range that it leaves `null` is the task's."""
 
     kind: NetworkKind
+    """The family. A range that is left `null` is the task's."""
     width: Widths | None = None
+    """Units in a layer."""
     depth: Depths | None = None
+    """Hidden layers, or blocks."""
     batch_size: BatchSizes | None = None
+    """Examples in an inner step."""
     image_size: ImageSizes | None = None
+    """The side that images are shrunk to."""
 
 
 class OptimizerTaskSpec(Section):
@@ -78,6 +83,10 @@ class BuiltInWorkloads(OptimizerTaskSpec):
     """The side that images are shrunk to. They are never enlarged."""
     examples: Annotated[Range, _range_within(16, 1_000_000)] = (1000, 20_000)
     """Training examples, or all that the dataset has."""
+
+    def dataset_for(self, workload: int) -> str:
+        """Shifted in each round over the networks, so that every network meets every dataset."""
+        return self.datasets[sum(divmod(workload, len(self.networks))) % len(self.datasets)]
 
     def range_for(self, network: NetworkChoice, field: str) -> Range:
         ends: Range = getattr(network, field) or getattr(self, field)

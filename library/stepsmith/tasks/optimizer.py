@@ -51,12 +51,13 @@ class OptimizerTask(NamedTuple):
         return self.model.loss(params, self.training.at(tf.gather(self.order, turned)), step)
 
     def final_loss(self, params: Sequence[Array], which: Objective) -> Array:
-        pairs = self.training if which == "training_loss" else self.held_out
+        is_held_out = which == "held_out_loss"
+        pairs = self.held_out if is_held_out else self.training
         count = min(pairs.size, SCORED_EXAMPLES)
         chunks = math.ceil(count / _SCORED_AT_ONCE)
         rows = np.arange(count // chunks * chunks).reshape(chunks, -1)
         losses = tf.map_fn(
-            lambda each: self.model.loss(params, pairs.at(each), each[0]),
+            lambda each: self.model.loss(params, pairs.at(each), each[0], is_held_out),
             tf.constant(rows),
             fn_output_signature=params[0].dtype,
             parallel_iterations=1,

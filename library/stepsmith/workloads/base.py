@@ -37,7 +37,9 @@ class Model(Protocol):
 
     def initial_params(self, rng: np.random.Generator) -> list[NDArray[Any]]: ...
 
-    def loss(self, params: Sequence[Array], batch: Pairs, step: Array) -> Array: ...
+    def loss(
+        self, params: Sequence[Array], batch: Pairs, step: Array, held_out: bool = False
+    ) -> Array: ...
 
 
 class PureWorkload(NamedTuple):

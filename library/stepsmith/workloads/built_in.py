@@ -31,10 +31,8 @@ class BuiltInDrawer:
         self._networks: dict[BuiltInNetwork, BuiltInNetwork] = {}
 
     def __call__(self, rng: np.random.Generator, index: int) -> PureWorkload:
-        task, rounds = self._task, index // len(self._task.networks)
-        choice = task.networks[index % len(task.networks)]
-        # Shifted in each round, so that every network meets every dataset.
-        dataset = task.datasets[(index % len(task.networks) + rounds) % len(task.datasets)]
+        task = self._task
+        choice, dataset = task.networks[index % len(task.networks)], task.dataset_for(index)
         width, depth, batch_size, side = (
             drawn(rng, task.range_for(choice, field))
             for field in ("width", "depth", "batch_size", "image_size")

@@ -37,7 +37,9 @@ class BuiltInNetwork:
             for shape, mean, deviation in self._initials
         ]
 
-    def loss(self, params: Sequence[Array], batch: Pairs, step: Array) -> Array:
+    def loss(
+        self, params: Sequence[Array], batch: Pairs, step: Array, held_out: bool = False
+    ) -> Array:
         remaining = iter(params)
         outputs = self._outputs(Layers(self.style, lambda _: next(remaining)), batch.inputs)
         if batch.targets.dtype.is_integer:

@@ -22,7 +22,7 @@ _seeding = threading.Lock()
 
 
 class KerasModel:
-    """It always runs in training mode: batch normalisation has no moving statistics here."""
+    """No moving statistics are kept, so a model that has any always runs in training mode."""
 
     suits_xla = False  # not every layer compiles
 
@@ -37,17 +37,21 @@ class KerasModel:
         model = self._built(int(rng.integers(2**32)))
         return [variable.numpy() for variable in model.trainable_variables]
 
-    def loss(self, params: Sequence[Array], batch: Pairs, step: Array) -> Array:
+    def loss(
+        self, params: Sequence[Array], batch: Pairs, step: Array, held_out: bool = False
+    ) -> Array:
         model = self._model
         # Dropout draws from a seed in the model's state, which no step here carries on.
         fixed = [
             value + tf.cast(step, value.dtype) if each.name == "seed_generator_state" else value
             for each, value in zip(model.non_trainable_variables, self._fixed, strict=True)
         ]
+        training = not held_out or bool(model.non_trainable_weights)
         outputs, _, penalties = model.stateless_call(
-            params, fixed, batch.inputs, training=True, return_losses=True
+            params, fixed, batch.inputs, training=training, return_losses=True
         )
-        return tf.reduce_mean(self._workload.loss(batch.targets, outputs)) + sum(penalties)
+        loss = tf.reduce_mean(self._workload.loss(batch.targets, outputs))
+        return loss if held_out else loss + sum(penalties)
 
     def _built(self, seed: int) -> Any:
         with _seeding:  # Keras's initializers take their seeds from Python's own generator

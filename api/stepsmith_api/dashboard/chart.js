@@ -1,0 +1,97 @@
+// A line chart that follows its width and the colour scheme.
+
+import { h } from "./dom.js";
+import { count, figure } from "./format.js";
+
+const HEIGHT = 210;
+const variable = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+const colour = (n) => variable("--series").split(/\s+/).at(n % 8);
+
+/** A running mean whose start is not pulled towards zero. Gaps stay gaps. */
+function smoothed(values, weight) {
+  let sum = 0, total = 0;
+  return values.map((value) => {
+    if (value == null) return value;
+    [sum, total] = [weight * sum + value, weight * total + 1];
+    return sum / total;
+  });
+}
+
+export function chart(title, signal, { across = "step", onZoom } = {}) {
+  const area = h("div", { class: "plot", role: "group", "aria-label": `Chart: ${title}` });
+  const remark = h("span", { class: "bad" });
+  const element = h("figure", {}, h("h3", {}, title, " ", remark), area);
+  let plot, layout;
+
+  function options(lines, isLog, isSmoothed) {
+    const grid = { stroke: () => variable("--line"), width: 1 };
+    const axis = { stroke: () => variable("--soft"), grid, ticks: grid };
+    const labels = (format) => (_, ticks) => ticks.map((x) => (x == null ? "" : format(x)));
+    const series = (line, n, faint) => ({
+      label: line.label,
+      stroke: () => colour(n) + (faint ? "38" : ""),
+      dash: n < 8 ? [] : [6, 4],
+      width: faint ? 1 : 1.75,
+      value: (_, value) => figure(value),
+      class: faint ? "faint" : "plain",
+    });
+    const zoom = ({ select }) => {
+      if (select.width < 4) return;
+      onZoom(...[select.left, select.left + select.width].map((x) => plot.posToVal(x, "x")));
+      plot.setSelect({ width: 0, height: 0 }, false);
+    };
+    return {
+      width: area.clientWidth || 300,
+      height: HEIGHT,
+      padding: [10, 24, 0, 0],
+      scales: { x: { time: false }, y: isLog ? { distr: 3, range: paddedLogRange } : {} },
+      axes: [
+        { ...axis, size: 32, space: 80, incrs: WHOLE_STEPS, values: labels(count) },
+        { ...axis, size: 62, values: labels(figure), ...(isLog ? LOG_TICKS : {}) },
+      ],
+      series: [
+        { label: across },
+        ...(isSmoothed ? lines.map((line, n) => series(line, n, true)) : []),
+        ...lines.map((line, n) => series(line, n, false)),
+      ],
+      cursor: { drag: { setScale: !onZoom } },
+      hooks: { setSelect: onZoom ? [zoom] : [] },
+    };
+  }
+
+  /** Each line is {label, steps, values}. */
+  function show(lines, { log = false, smoothing = 0 } = {}) {
+    const odd = lines.flatMap((line) => line.values).filter((value) => !Number.isFinite(value));
+    remark.textContent = odd.length ? `· not finite in places (${odd[0]})` : "";
+    const drawable = (value) => (Number.isFinite(value) && (!log || value > 0) ? value : null);
+    const [steps, ...raw] = uPlot.join(lines.map((line) => [line.steps, line.values.map(drawable)]));
+    const data = [steps, ...raw, ...(smoothing ? raw.map((each) => smoothed(each, smoothing)) : [])];
+    const wanted = JSON.stringify([lines.map((line) => line.label), log, smoothing > 0]);
+    if (wanted === layout) return plot.setData(data);
+    plot?.destroy();
+    [plot, layout] = [new uPlot(options(lines, log, smoothing > 0), data, area), wanted];
+    for (const entry of area.querySelectorAll(".faint")) entry.hidden = true;
+  }
+
+  const resizing = new ResizeObserver(() => {
+    if (area.clientWidth) plot?.setSize({ width: area.clientWidth, height: HEIGHT });
+  });
+  resizing.observe(area);
+  const scheme = matchMedia("(prefers-color-scheme: dark)");
+  scheme.addEventListener("change", () => plot?.redraw(), { signal });
+  signal.addEventListener("abort", () => {
+    resizing.disconnect();
+    plot?.destroy();
+  });
+  return { element, show };
+}
+
+const WHOLE_STEPS = Array.from({ length: 24 }, (_, n) => [1, 2, 5][n % 3] * 10 ** Math.floor(n / 3));
+
+// uPlot would widen a logarithmic axis to whole powers of ten, which flattens most loss curves.
+const paddedLogRange = (_, low, high) => (low == null ? [0.1, 1] : [low / 1.05, high * 1.05]);
+const LOG_TICKS = {
+  filter: (_, ticks) => ticks,
+  splits: (_, __, low, high) =>
+    [0.1, 0.3, 0.5, 0.7, 0.9].map((x) => +(low * (high / low) ** x).toPrecision(high < 2 * low ? 3 : 2)),
+};

@@ -1,0 +1,49 @@
+export const count = (number) => number.toLocaleString("en");
+export const words = (name) => name.replaceAll("_", " ");
+export const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+export const hasEnded = ({ status }) => !["queued", "running"].includes(status);
+
+/** The API writes NaN and the infinities as strings. */
+export function figure(value) {
+  if (value == null) return "–";
+  const number = Number(value), size = Math.abs(number);
+  if (!Number.isFinite(number) || number === 0) return String(number);
+  return size < 1e-4 || size >= 1e6 ? number.toExponential(2) : String(+number.toPrecision(4));
+}
+
+export function duration(seconds) {
+  const units = [["d", 86400], ["h", 3600], ["min", 60]];
+  const [name, size] = units.find(([, each]) => seconds >= 2 * each) ?? ["s", 1];
+  return `${Math.round(seconds / size)} ${name}`;
+}
+
+export const moment = (time) =>
+  new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+/** A score in the units that people think in: losses, and not their logarithms. */
+export function score(metric, value) {
+  if (value == null) return "–";
+  if (metric === "accuracy") return `${(100 * value).toFixed(1)}%`;
+  return figure(metric.startsWith("log10_") ? 10 ** value : value);
+}
+
+/** The spread of a score, or with `sign` a difference between two. */
+export function gap(metric, value, sign = false) {
+  const lead = sign && value > 0 ? "+" : "";
+  if (metric === "accuracy") return `${lead}${(100 * value).toFixed(1)}`;
+  if (metric.startsWith("log10_")) return `${lead}${(100 * (10 ** value - 1)).toFixed(0)}%`;
+  return lead + figure(Number(value).toPrecision(2));
+}
+
+export const scoreWith = (metric, mean, spread) =>
+  score(metric, mean) + (spread == null ? "" : ` ± ${gap(metric, spread)}`);
+export const metricName = (metric) => words(metric.replace("log10_", "final "));
+
+/** {"outer.steps": 300, …} */
+export function flattened(object, prefix = "") {
+  const isSection = (value) => value?.constructor === Object;
+  const parts = Object.entries(object).map(([name, value]) =>
+    isSection(value) ? flattened(value, `${prefix}${name}.`) : { [prefix + name]: value },
+  );
+  return Object.assign({}, ...parts);
+}

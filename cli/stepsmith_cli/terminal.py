@@ -1,0 +1,93 @@
+"""Writing to a terminal. Results go to stdout; progress and remarks to stderr."""
+
+import importlib
+import os
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progress, ProgressColumn
+from rich.table import Table
+
+console = Console(markup=False, highlight=False, emoji=False)
+_stderr = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """A user's text can neither break a line nor steer the terminal."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def say(text: str) -> None:
+    console.print(text, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    _stderr.print(printable(text))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Nothing is cut off, and in a pipe nothing is wrapped."""
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    wide = Console(markup=False, highlight=False, emoji=False, width=10_000)
+    (console if console.is_terminal else wide).print(table)
+
+
+def duration(seconds: float) -> str:
+    units = (("d", 86400), ("h", 3600), ("min", 60))
+    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("s", 1))
+    return f"{seconds / size:.0f} {name}"
+
+
+@contextmanager
+def counted_progress(unit: str, total: int) -> Iterator[Callable[[int, str, str], None]]:
+    """Yields `show(done, stage, detail)`. Off a terminal, a line for each stage and each tenth."""
+    with _bar(MofNCompleteColumn()) as progress:
+        bar, last = progress.add_task("", total=total), None
+
+        def show(done: int, stage: str, detail: str) -> None:
+            nonlocal last
+            text = ", ".join(filter(None, [stage, detail]))
+            progress.update(bar, completed=done, description=text)
+            now = stage, 10 * done // max(total, 1)
+            if now != last and not _stderr.is_terminal:
+                warn(f"{done}/{total} {unit}: {text}")
+            last = now
+
+        yield show
+
+
+@contextmanager
+def byte_progress(doing: str, afterwards: str = "") -> Iterator[Callable[[int, int], None]]:
+    with _bar(DownloadColumn()) as progress:
+        bar = progress.add_task("", total=None)
+
+        def show(done: int, total: int) -> None:
+            stage = doing if done < total else afterwards
+            progress.update(bar, completed=done, total=total, description=stage)
+
+        yield show
+
+
+def load_tensorflow_quietly() -> None:
+    """No setting silences the lines that it writes as it loads. A failure is still raised."""
+    stderr = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            importlib.import_module("stepsmith.runtime").tf.config.list_physical_devices()
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+
+
+def _bar(amount: ProgressColumn) -> Progress:
+    columns = BarColumn(30), amount, "{task.description}"
+    return Progress(
+        *columns, console=_stderr, disable=not _stderr.is_terminal, redirect_stdout=False
+    )

@@ -1,0 +1,93 @@
+"""Writes spec-reference.md from the spec's models. A test fails until it has been run."""
+
+import json
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from typing import get_args
+
+from stepsmith.errors import SpecError
+from stepsmith.spec import JobSpec, parse_spec
+from stepsmith.spec.fields import choices_of, kind_of, models_in
+from stepsmith.spec.tasks import DatasetChoice
+from stepsmith.spec.workloads import NetworkChoice
+
+PAGE = Path(__file__).with_name("spec-reference.md")
+HEAD = """# Spec reference
+
+Every field of a [job spec](spec.md). This page is written by `python docs/write_spec_reference.py`.
+
+The defaults of `few_shot` are those for Omniglot;
+[some follow the data](spec.md#defaults-that-follow-the-data).
+"""
+TASKS = [
+    {"kind": "few_shot", "dataset": "omniglot"},
+    {"kind": "sinusoid"},
+    {"kind": "optimizer"},
+    {"kind": "optimizer", "family": "mine"},
+]
+BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+BOUNDS |= {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
+
+
+def default_sections(section: str, model) -> list[tuple[str, dict]]:
+    """The model as each kind of task fills it in."""
+    found, given = [], {section: {"kind": kind_of(model)}} if kind_of(model) else {}
+    for task in TASKS:
+        with suppress(SpecError):
+            spec = parse_spec(given | {"task": task})
+            if type(value := getattr(spec, section) if section else spec) is model:
+                found.append((task["kind"], value.model_dump(mode="json", exclude_none=False)))
+    return found
+
+
+def default_of(name: str, field, filled: list[tuple[str, dict]]) -> str:
+    if field.is_required():
+        return "required"
+    kinds = defaultdict(dict)
+    for kind, section in filled:
+        value = section[name]
+        value = [each["kind"] for each in value] if name == "networks" else value
+        kinds["its own" if name == "settings" else f"`{json.dumps(value)}`"][kind] = None
+    if len(kinds) <= 1:
+        return next(iter(kinds), f"`{json.dumps(field.default)}`" if not filled else "")
+    return "; ".join(f"{value} for {' and '.join(each)}" for value, each in kinds.items())
+
+
+def values_of(field, schema: dict) -> str:
+    for annotation in (field.annotation, *get_args(field.annotation)):
+        if choices := choices_of(annotation):
+            return ", ".join(f"`{json.dumps(each).strip(chr(34))}`" for each in choices)
+    found = schema | schema.get("anyOf", [{}])[0]
+    bounds = {sign: found[key] for key, sign in reversed(BOUNDS.items()) if key in found}
+    return ", ".join(f"{sign} {bounds[sign]:,}" for sign in "≥>≤<" if sign in bounds)
+
+
+def table(model, filled: list[tuple[str, dict]]) -> str:
+    rows = ["| Field | Default | Values | Meaning |", "|---|---|---|---|"]
+    schemas = model.model_json_schema()["properties"]
+    for name, field in model.model_fields.items():
+        is_section = model is JobSpec and models_in(field.annotation)
+        values = values_of(field, schemas[name])
+        if not is_section and not (name == "kind" and kind_of(model)):
+            cells = f"`{name}`", default_of(name, field, filled), values, field.description or ""
+            rows.append(f"| {' | '.join(cells)} |")
+    return "\n".join(rows)
+
+
+def reference() -> str:
+    parts = [HEAD, table(JobSpec, default_sections("", JobSpec))]
+    for section, field in JobSpec.model_fields.items():
+        for model in models_in(field.annotation):
+            kind = f": `{kind_of(model)}`" if kind_of(model) else ""
+            own = ", with a `family`" if "family" in model.model_fields else ""
+            parts += [f"\n## `{section}`{kind}{own}\n\n{model.__doc__}\n"]
+            parts += [table(model, default_sections(section, model))]
+    for name, model in {"extra_datasets": DatasetChoice, "networks": NetworkChoice}.items():
+        parts += [f"\n## An item of `task.{name}`\n\nA string stands for its first field.\n"]
+        parts += [table(model, [])]
+    return "\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), "utf-8")

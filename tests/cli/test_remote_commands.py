@@ -1,0 +1,119 @@
+"""The commands that call a server. The tests play the worker, so no job's pace matters."""
+
+import csv
+import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+import stepsmith
+from stepsmith.runtime import tf
+from stepsmith_shared import transitions
+from tests.support.service import STEPSMITH, environment
+from tests.support.specs import few_shot
+from tests.support.store import announce, begin_attempt, change, losses
+
+pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def env(http, tmp_path):
+    return environment(tmp_path / "home", url=http.base_url)
+
+
+@pytest.fixture
+def run(env, tmp_path):
+    def run(*arguments, status=0):
+        options = {"cwd": tmp_path, "env": env, "capture_output": True, "text": True}
+        done = subprocess.run([STEPSMITH, *arguments], **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def result():
+    return stepsmith.train(few_shot(outer={"steps": 1})).result
+
+
+def succeed(backend, result, merit=0.5):
+    attempt = begin_attempt(backend)
+    attempt.append_points(losses([1, 2, 3], lambda step: 1 / step if step < 3 else float("nan")))
+    attempt.save(3, b"checkpoint", b"weights", merit)
+    change(backend, transitions.succeed, attempt.job, result.model_dump_json())
+
+
+def test_a_job_is_changed_listed_cancelled_resumed_saved_and_deleted(
+    run, backend, result, tmp_path
+):
+    changes = ["--set", "outer.learning_rate=1e-3", "--set", "name=[b]007\u2028"]
+    job = json.loads(run("submit", "digits-few-shot", *changes, "--json").stdout)
+    assert (job["name"], job["spec"]["outer"]["learning_rate"]) == ("[b]007\u2028", 0.001)
+    assert "needs a worker" in run("jobs").stdout
+    run("cancel", job["id"])
+    assert "ended as cancelled" in run("watch", job["id"], status=1).stderr
+    row = run("jobs", "--status", "cancelled").stdout.split()
+    assert (job["id"] in row, "[b]007" in row) == (True, True)
+    assert run("resume", job["id"]).stdout == f"{job['id']} is queued\n"
+    succeed(backend, result)
+    assert (
+        json.loads(run("watch", job["id"], "--json").stdout)["result"]["summary"] == result.summary
+    )
+    assert "Status is succeeded" in run("logs", job["id"]).stdout
+
+    assert (tmp_path / run("download", job["id"]).stdout.strip()).read_bytes() == b"weights"
+    saved = json.loads(
+        run("download", job["id"], "--csv", "c.csv", "--tensorboard", "tb", "--json").stdout
+    )
+    rows = csv.DictReader((tmp_path / saved["csv"]).read_text().splitlines())
+    assert [row["loss"] for row in rows] == ["1.0", "0.5", "NaN"]
+    _, *events = tf.compat.v1.train.summary_iterator(str(tmp_path / saved["tensorboard"]))
+    points = [
+        (x.step, x.summary.value[0].tag, str(x.summary.value[0].simple_value)) for x in events
+    ]
+    assert points == [(1, "loss", "1.0"), (2, "loss", "0.5"), (3, "loss", "nan")]
+    run("delete", job["id"])
+    assert "there is no job, sweep or dataset" in run("delete", job["id"], status=1).stderr
+
+
+def test_a_terminal_gets_progress_bars(run, env, backend, result, tmp_path):
+    job_id = run("submit", "digits-few-shot", "--set", "outer.steps=3").stdout.strip()
+    succeed(backend, result)
+    near, far = pty.openpty()
+    command, shown = [STEPSMITH, "watch", job_id, "--download", "phi"], b""
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=env | {"TERM": "xterm"}, stdout=far, stderr=far
+    ):
+        os.close(far)
+        # Read as it runs: a terminal that nobody reads fills up, and blocks its writer.
+        with suppress(OSError):  # how Linux ends a terminal
+            while chunk := os.read(near, 4096):
+                shown += chunk
+    os.close(near)
+    assert all(part in shown.decode() for part in ("━", "3/3", "7/7 bytes", "φ reaches"))
+
+
+def test_a_sweep_is_submitted_ranked_and_cancelled(run, backend, result):
+    over = ["--over", "seed=0,1", "--over", "method.kind=maml,meta_lstm"]
+    sweep_id = run("sweep", "--dataset", "digits", *over).stdout.strip()
+    for merit in (0.1, 0.5, 0.3):
+        succeed(backend, result, merit)
+    assert run("cancel", sweep_id).stdout == f"{sweep_id} is cancelled\n"
+    done = run("watch", sweep_id, status=1)
+    assert [line.split()[:3] for line in done.stdout.splitlines()[2:]] == [
+        ["1", "maml", "0.2"],
+        ["-", "meta_lstm", "0.5"],
+    ]
+    assert "has 1 cancelled jobs" in done.stderr
+
+
+def test_workers_datasets_and_health_are_shown(run, backend):
+    worker = announce(backend)
+    assert worker.id in run("workers").stdout
+    assert json.loads(run("datasets", "--json").stdout)[0]["id"] == "digits"
+    assert "omniglot" in run("datasets").stdout
+    assert "live workers: 1" in run("health").stdout
