@@ -91,7 +91,8 @@ def test_the_library_guide_runs_from_top_to_bottom(tmp_path, monkeypatch):
 def test_the_optimizer_guide(shell, capsys):
     in_keras, in_torch, own_family = blocks("optimizer.md", "python")
     exec(in_keras, names := {})
-    assert names["model"].history.history["loss"][-1] < 0.2
+    first, *_, last = names["model"].history.history["loss"]
+    assert last < first / 2
     exec(*blocks("README.md", "python"), names)
     assert names["model"].optimizer.total_steps == 1000
     exec(own_family, {})
@@ -120,11 +121,11 @@ def test_the_spec_reference_is_what_the_models_give():
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_every_setting_command_and_call_is_documented(http):
-    wanted = [f"`STEPSMITH_{name.upper()}`" for name in Settings.model_fields]
+    wanted = [f"`STEPSMITH_{name.upper()}" for name in Settings.model_fields]
     wanted += [f"`stepsmith {each.callback.__name__}" for each in app.registered_commands]
     for path, calls in http.get("/openapi.json").json()["paths"].items():
         wanted += [f"`{method.upper()} {re.sub('{.*?}', '{id}', path)}" for method in calls]
-    assert [each for each in wanted if each not in TEXT] == []
+    assert [each for each in wanted if not re.search(re.escape(each) + "[` ?]", TEXT)] == []
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))

@@ -1,20 +1,24 @@
 """`stepsmith health`, for people and for a container's health check."""
 
+import json
 import socket
 
 from stepsmith.client import Client
 from stepsmith.errors import ServiceError
 
 
-def check_server() -> None:
+def check_server(as_json: bool) -> None:
     with Client() as client:
         health = client.health()
+    if as_json:
+        print(json.dumps(health))
     if down := [name for name, state in health["checks"].items() if state != "ok"]:
         raise ServiceError(f"the server cannot reach its {' or its '.join(down)}")
-    print(f"stepsmith {health['version']} is well; live workers: {health['workers']}")
+    if not as_json:
+        print(f"stepsmith {health['version']} is well; live workers: {health['workers']}")
 
 
-def check_worker() -> None:
+def check_worker(as_json: bool) -> None:
     from stepsmith_shared.database import OUTAGE, Database, outage_cause
     from stepsmith_shared.settings import read_settings
     from stepsmith_shared.workers import live_workers
@@ -26,4 +30,4 @@ def check_worker() -> None:
         raise ServiceError(f"cannot reach the database: {outage_cause(error)}") from None
     if not (count := hosts.count(socket.gethostname())):
         raise ServiceError("this host has no live worker")
-    print(f"live workers on this host: {count}")
+    print(json.dumps({"workers": count}) if as_json else f"live workers on this host: {count}")

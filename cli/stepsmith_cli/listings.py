@@ -68,7 +68,7 @@ def print_ranking(sweep: "Sweep") -> None:
     rows = [
         [
             each["rank"] or "-",
-            *(json.dumps(each["values"][path]).strip('"') for path in paths),
+            *(json.dumps(each["values"][path], ensure_ascii=False).strip('"') for path in paths),
             " ± ".join(f"{x:.4g}" for x in (each["mean"], each["deviation"]) if x is not None),
             f"{each['succeeded']}/{len(each['jobs'])}",
             " ".join(each["jobs"]),

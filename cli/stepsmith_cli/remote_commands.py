@@ -155,11 +155,16 @@ def resume(job: JobId, as_json: AsJson = False) -> None:
 def delete(name: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Remove an ended job or sweep with all its files, or an uploaded dataset."""
     with stepsmith.Client() as client:
-        for remove in (client.delete, client.delete_sweep, client.delete_dataset):
-            if _is_found(remove, name):
-                warn(f"{name} is deleted")
-                return
-    raise ServiceError(f"there is no job, sweep or dataset {name[:64]!r}")
+        # Looked up first: a repeated delete takes "not found" for success.
+        if _is_found(client.job, name):
+            client.delete(name)
+        elif _is_sweep(client, name):
+            client.delete_sweep(name)
+        elif any(each["id"] == name for each in client.datasets()):
+            client.delete_dataset(name)
+        else:
+            raise ServiceError(f"there is no job, sweep or dataset {name[:64]!r}")
+    warn(f"{name} is deleted")
 
 
 def datasets(as_json: AsJson = False) -> None:

@@ -1,6 +1,7 @@
 """A result, for people."""
 
 from stepsmith.result import Baseline, Comparison, Contender, Interval, Result
+from stepsmith.spec.outer import FROM_A_FRESH_NETWORK
 from stepsmith_cli.terminal import print_table, say
 
 EVALUATING = "testing φ and the baselines"
@@ -38,7 +39,7 @@ def _print_adaptation(result: Result) -> None:
     say(f"\n{metric} on {result.tasks} test tasks ({direction} is better):")
     rows = ([name, _interval(x), _tuning(x), _verdict(x)] for name, x in _named(result))
     print_table(["", "mean ± 95%", "tuned to", "φ is"], rows)
-    if any(each.name in ("adam", "adafactor", "muon") for each in result.baselines):
+    if any(each.name in FROM_A_FRESH_NETWORK for each in result.baselines):
         say("A baseline starts from a random network, unless it fine-tunes or takes no steps.")
     if (images := result.protocol.test_examples) and images < _FEW_TEST_IMAGES:
         say(

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from stepsmith_cli.options import AsJson
+
 Host = Annotated[str, typer.Option(help="Any address but loopback needs STEPSMITH_TOKEN.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 CpuSlots = Annotated[int, typer.Option(min=0, max=1024, help="Jobs at once; they split the cores.")]
@@ -45,11 +47,12 @@ def health(
     worker: Annotated[
         bool, typer.Option("--worker", help="Ask the database whether this host has a live worker.")
     ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Exit with 0 if the server at STEPSMITH_URL can work."""
     from stepsmith_cli.health import check_server, check_worker
 
-    check_worker() if worker else check_server()
+    check_worker(as_json) if worker else check_server(as_json)
 
 
 COMMANDS = [serve, api, worker, migrate, health]

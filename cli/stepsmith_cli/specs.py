@@ -21,7 +21,8 @@ def spec_from(source: str | None, dataset: str | None, changes: Sequence[str]) -
         raise InputError("give a spec file, an example, or --dataset for the default few-shot job")
     spec = {}
     if source is not None:
-        spec = read_spec(source if os.path.exists(source) else example_file(source))
+        is_file = os.path.exists(source) and not os.path.isdir(source)  # a pipe will do
+        spec = read_spec(source if is_file else example_file(source))
     for path, text in map(_split, changes):
         is_text = path in _TEXT_FIELDS and text != "null"
         spec = with_field(spec, path, text if is_text else _value(path, text))

@@ -2,7 +2,7 @@
 
 import importlib
 import os
-import unicodedata
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -12,11 +12,13 @@ from rich.table import Table
 
 console = Console(markup=False, highlight=False, emoji=False)
 _stderr = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+# Controls, surrogates, and changes of the writing direction.
+_STEERING = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     """A user's text can neither break a line nor steer the terminal."""
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+    return _STEERING.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def say(text: str) -> None:

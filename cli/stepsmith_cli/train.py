@@ -25,6 +25,8 @@ def run_training(
     with LocalResources() as resources:
         # Before TensorFlow loads, so that a typo is quick to learn of.
         spec = parse_spec(spec_from(source, dataset, changes), resources)
+        if result_file:
+            paths.check_writable(result_file)
         load_tensorflow_quietly()
         from stepsmith.runtime import own_process
         from stepsmith.training.local import train_with
@@ -35,10 +37,8 @@ def run_training(
 
             def on_step(step: int, points: dict[str, float]) -> None:
                 nonlocal first_step_at
-                first_step_at, detail = (
-                    first_step_at or time.monotonic(),
-                    f"loss {points['loss']:.3g}",
-                )
+                first_step_at = first_step_at or time.monotonic()
+                detail = f"loss {points['loss']:.3g}"
                 if 1 < step < steps:
                     left = (time.monotonic() - first_step_at) / (step - 1) * (steps - step)
                     detail += f", {duration(left)} left"

@@ -1,8 +1,10 @@
 """Where stepsmith keeps files on this machine."""
 
+import errno
 import io
 import os
 import shutil
+import tempfile
 from pathlib import Path
 from typing import IO
 
@@ -24,6 +26,14 @@ def data_dir() -> Path:
 
 def as_stream(content: bytes | IO[bytes]) -> IO[bytes]:
     return io.BytesIO(content) if isinstance(content, bytes) else content
+
+
+def check_writable(path: Path) -> None:
+    """To fail before the work whose result goes there, not after it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    tempfile.TemporaryFile(dir=path.parent).close()
 
 
 def write_whole(path: Path, content: bytes | IO[bytes]) -> None:

@@ -23,22 +23,24 @@ class ServiceResources(Resources):
     storage: Storage
     max_job_gib: float | None = None
     known_weights: dict[str, Weights] = field(default_factory=dict)
-    """By job. Each is read once, as a running job's weights change."""
+    """Each is read once: a running job's weights change, and a release may change `pretrained`."""
 
     @property
     def memory_bytes(self) -> int:
         return int(self.max_job_gib * 2**30) if self.max_job_gib else super().memory_bytes
 
-    def _own_weights(self, name: str) -> Weights:
+    def weights(self, name: str) -> Weights:
         if name not in self.known_weights:
-            try:
-                with self.database.read() as connection:
-                    job = get_job(connection, name)
-                content = read_weights(self.database, self.storage, job)
-            except (NotFoundError, ConflictError) as error:
-                raise InputError(str(error)) from None
-            self.known_weights[name] = Weights.from_bytes(content)
+            self.known_weights[name] = super().weights(name)
         return self.known_weights[name]
+
+    def _own_weights(self, name: str) -> Weights:
+        try:
+            with self.database.read() as connection:
+                job = get_job(connection, name)
+            return Weights.from_bytes(read_weights(self.database, self.storage, job))
+        except (NotFoundError, ConflictError) as error:
+            raise InputError(str(error)) from None
 
     def _own_facts(self, name: str) -> DatasetFacts:
         try:

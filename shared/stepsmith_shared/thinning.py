@@ -32,3 +32,14 @@ def thin(series: Series, max_points: int) -> Series:
         kept.add(start + nan_is_not_lowest[start:stop].argmin())
         kept.add(start + values[start:stop].argmax())  # argmax finds a NaN first
     return series.at(np.array(sorted(kept)))
+
+
+def stretch_means(series: Series, max_points: int) -> Series:
+    """The mean of each of that many stretches, at the step in its middle."""
+    steps, values = series
+    if len(steps) <= max_points:
+        return series
+    edges = np.arange(max_points + 1) * len(steps) // max_points
+    with np.errstate(invalid="ignore"):  # infinities of both signs give NaN, as they should
+        means = np.add.reduceat(values.astype(np.float64), edges[:-1]) / np.diff(edges)
+    return Series(steps[(edges[:-1] + edges[1:]) // 2], means.astype(np.float32))

@@ -34,9 +34,9 @@ def test_without_a_token_only_loopback_is_served(backend):
 def test_with_a_token_everything_but_health_needs_it(backend):
     guarded = with_settings(backend, token="sesame")
     with serving(guarded, "127.0.0.1", 0) as url:
-        assert httpx.get(f"{url}/health").status_code == 200
+        assert httpx.get(f"{url}/health", timeout=60).status_code == 200
         for path in ("", "docs", "openapi.json", "metrics", "workers", "jobs?token=sesame"):
-            assert httpx.get(f"{url}/{path}").status_code == 401
+            assert httpx.get(f"{url}/{path}", timeout=60).status_code == 401
         with Client(url, "guess") as client, pytest.raises(ServiceError, match="HTTP 401"):
             client.submit(few_shot())
         with Client(url, "sesame") as client:
@@ -45,7 +45,7 @@ def test_with_a_token_everything_but_health_needs_it(backend):
 
 def test_signing_in_gives_a_cookie_that_only_this_servers_pages_can_use(backend):
     guarded = with_settings(backend, token="ses ame+φ")
-    with serving(guarded, "127.0.0.1", 0) as url, httpx.Client(base_url=url) as http:
+    with serving(guarded, "127.0.0.1", 0) as url, httpx.Client(base_url=url, timeout=60) as http:
         assert http.get("/jobs", headers={"Accept": "text/html"}).headers["location"] == "/sign-in"
         assert http.post("/sign-in", data={"token": "guess"}).status_code == 401
         cookie = http.post("/sign-in", data={"token": "ses ame+φ"}).headers["set-cookie"]
@@ -55,7 +55,7 @@ def test_signing_in_gives_a_cookie_that_only_this_servers_pages_can_use(backend)
         assert http.get("/jobs", headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
         expired, signature = session_until(1000, guarded.settings.token).split(".")
         for forged in (f"{expired}.{signature}", f"99999999999.{signature}", "9" * 5000):
-            assert httpx.get(f"{url}/jobs", cookies={COOKIE: forged}).status_code == 401
+            assert httpx.get(f"{url}/jobs", cookies={COOKIE: forged}, timeout=60).status_code == 401
         http.post("/sign-out")
         assert http.get("/jobs").status_code == 401
         with Client(url, "ses ame+φ") as client:

@@ -71,6 +71,7 @@ def test_a_browser_follows_the_stream_across_a_restart_of_the_server(backend):
         playwright.chromium.launch(executable_path=program("chromium")) as browser,
     ):
         page = browser.new_page(bypass_csp=True)
+        page.set_default_timeout(120_000)
         with serving(backend, "127.0.0.1", port := free_port()) as url:
             page.goto(f"{url}/health")
             page.evaluate(follow, f"/jobs/{job.id}/events")

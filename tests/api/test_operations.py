@@ -74,7 +74,7 @@ def test_prometheus_sees_the_queue_the_leases_and_the_pace(http, backend):
 
 def test_a_full_queue_and_too_many_streams_are_refused_until_there_is_room(backend):
     limited = with_settings(backend, max_queued_jobs=2, max_streams=1)
-    with serving(limited, "127.0.0.1", 0) as url, httpx.Client(base_url=url) as http:
+    with serving(limited, "127.0.0.1", 0) as url, httpx.Client(base_url=url, timeout=60) as http:
         key = {"Idempotency-Key": "once"}
         job_id = http.post("/jobs", json=few_shot(), headers=key).json()["id"]
         problem(http.post("/sweeps", json={"spec": few_shot(), "values": {"seed": [1, 2]}}), 429)

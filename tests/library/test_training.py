@@ -1,12 +1,15 @@
+import gc
+
 import numpy as np
 import pytest
 
 import stepsmith
 from stepsmith.data import built_in
 from stepsmith.errors import DeviceUnavailableError, DivergedError
+from stepsmith.example_specs import example_file
 from stepsmith.runtime import tf
 from stepsmith.series import series_names
-from stepsmith.spec import parse_spec
+from stepsmith.spec import parse_spec, read_spec
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.run import Run
 from stepsmith.training.state import TrainingState
@@ -108,6 +111,31 @@ def test_changing_the_test_images_changes_neither_phi_nor_the_tuning(make, monke
     assert before.result.baselines[0].settings == after.result.baselines[0].settings
     assert before.result.learned.other_scores != after.result.learned.other_scores
     assert before.result.protocol.split_digest != after.result.protocol.split_digest
+
+
+@pytest.mark.parametrize("name", ["digits-coordinate-lstm", "digits-optimizer"])
+def test_the_optimizer_examples_stay_finite(name):
+    spec = read_spec(example_file(name))
+    spec["outer"] = {"steps": 8, "validate_every": 8, "validation_tasks": 2}
+    spec["evaluation"] = {"tasks": 2, "long_tasks": 0, "baselines": []}
+    spec["task"] |= {"workloads": 4 if name == "digits-optimizer" else 1}
+    trained = stepsmith.train(spec)
+    assert np.isfinite(trained.metrics["loss"]["values"]).all()
+    assert trained.result.learned.diverged == 0
+
+
+@pytest.mark.parametrize("estimator", ["es", "pes", "backprop"])
+def test_outer_steps_leave_no_graphs_or_tensors_behind(estimator):
+    alive = []
+
+    def count(step, points):
+        if step in (12, 36):
+            gc.collect()
+            alive.append(sum(issubclass(type(x), tf.Graph | tf.Tensor) for x in gc.get_objects()))
+
+    spec = optimizer(estimator={"kind": estimator}, outer={"steps": 36, "validate_every": 4})
+    stepsmith.train(spec, on_step=count)
+    assert alive[1] - alive[0] < 24  # fewer than one for each step
 
 
 def test_a_diverging_run_names_the_step_and_keeps_its_last_good_phi(tmp_path):

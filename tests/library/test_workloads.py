@@ -150,6 +150,18 @@ def test_dropout_changes_from_step_to_step_and_a_held_out_loss_has_no_penalty():
     assert held_out < losses[0] - 0.01
 
 
+def test_a_frozen_layer_does_not_leave_dropout_on_for_the_held_out_loss():
+    def model():
+        frozen = keras.layers.Dense(8, trainable=False)
+        return keras.Sequential([frozen, keras.layers.Dropout(0.5), keras.layers.Dense(1)])
+
+    own, rng = OwnWorkloads(kind="optimizer", family="lines"), np.random.default_rng(0)
+    workload = own_workload(own, lambda rng: replace(lines(rng), model=model), rng, 0)
+    params, examples = workload.model.initial_params(rng), workload.examples["test"]
+    first, second = (workload.model.loss(params, examples, step, held_out=True) for step in (0, 1))
+    assert first == second
+
+
 @pytest.mark.parametrize(
     ("family", "cause"),
     [

@@ -66,3 +66,12 @@ def test_a_long_curve_is_thinned_from_outlines_with_its_spikes_and_exact_bounds(
     np.testing.assert_array_equal(values, np.float32([rows[step - 1][1]["loss"] for step in steps]))
     steps, _ = read(backend, read_series, job.id, "loss", 1234, 30_567, 40)
     assert (steps[0], steps[-1]) == (1235, 30_567)
+
+
+def test_the_means_of_a_spiky_curve_are_not_the_middle_of_its_extremes(backend, http):
+    job = submit(backend)
+    rows = losses(range(1, 3001), lambda step: 101.0 if step % 100 == 0 else 1.0)
+    change(backend, append_points, job.id, rows)
+    query = {"names": "loss", "after": 1000, "max_points": 4, "keep": "means"}
+    curve = http.get(f"/jobs/{job.id}/metrics", params=query).json()["series"]["loss"]
+    assert curve == {"steps": [1251, 1751, 2251, 2751], "values": [2.0] * 4}

@@ -13,7 +13,7 @@ from tests.support.store import begin_attempt, change, current, submit
 def storage(request, tmp_path):
     is_folder = request.param == "folder"
     return storage_at(
-        f"file://{tmp_path}/files" if is_folder else request.getfixturevalue("s3").new_bucket()
+        f"{tmp_path}/files" if is_folder else request.getfixturevalue("s3").new_bucket()
     )
 
 

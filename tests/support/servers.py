@@ -160,5 +160,5 @@ class S3(Server):
 
     def new_bucket(self):
         name = f"bucket-{next(self._numbers)}"
-        httpx.put(f"{self.endpoint}/{name}", trust_env=False).raise_for_status()
+        httpx.put(f"{self.endpoint}/{name}", trust_env=False, timeout=60).raise_for_status()
         return self.url_of(name)

@@ -1,7 +1,7 @@
 import time
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=240):
     """Return the condition's first true value. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

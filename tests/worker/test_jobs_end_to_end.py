@@ -119,7 +119,8 @@ def test_cancel_resume_and_ctrl_c_lose_nothing_and_leave_no_process(tmp_path):
 
 def test_a_job_fails_as_stalled_only_once_it_makes_no_progress(tmp_path):
     with service(environment(tmp_path, stall_seconds=10, max_crashes=1)) as running:
-        job_id = running.submit(ENDLESS)
+        # No validation: on a busy machine, compiling one can take as long as this stall.
+        job_id = running.submit(ENDLESS | {"outer": {"steps": 1_000_000}})
         running.get_further(job_id, attempt=1, steps=1)
         child = running.descendant("stepsmith_worker.child")
         time.sleep(12)

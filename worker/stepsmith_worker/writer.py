@@ -63,7 +63,8 @@ class Writer:
     def _steps_per_second(self) -> float | None:
         self._recent_steps.append(self._last_step)
         (first, then), (last, now) = self._recent_steps[0], self._recent_steps[-1]
-        return (last - first) / (now - then) if now > then else None
+        is_training = last < self._attempt.job.spec["outer"]["steps"]
+        return (last - first) / (now - then) if is_training and now > then else None
 
     def _keep_flushing(self) -> None:
         with suppress(Exception):  # raised again in the training thread

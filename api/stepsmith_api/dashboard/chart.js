@@ -59,13 +59,14 @@ export function chart(title, signal, { across = "step", onZoom } = {}) {
     };
   }
 
-  /** Each line is {label, steps, values}. */
+  /** Each line is {label, steps, values}, and may have `means` of that shape to smooth instead. */
   function show(lines, { log = false, smoothing = 0 } = {}) {
     const odd = lines.flatMap((line) => line.values).filter((value) => !Number.isFinite(value));
     remark.textContent = odd.length ? `· not finite in places (${odd[0]})` : "";
     const drawable = (value) => (Number.isFinite(value) && (!log || value > 0) ? value : null);
-    const [steps, ...raw] = uPlot.join(lines.map((line) => [line.steps, line.values.map(drawable)]));
-    const data = [steps, ...raw, ...(smoothing ? raw.map((each) => smoothed(each, smoothing)) : [])];
+    const raw = ({ steps, values }) => [steps, values.map(drawable)];
+    const smooth = ({ steps, values }) => [steps, smoothed(values.map(drawable), smoothing)];
+    const data = uPlot.join([...lines.map(raw), ...(smoothing ? lines.map((line) => smooth(line.means ?? line)) : [])]);
     const wanted = JSON.stringify([lines.map((line) => line.label), log, smoothing > 0]);
     if (wanted === layout) return plot.setData(data);
     plot?.destroy();

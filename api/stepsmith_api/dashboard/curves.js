@@ -1,4 +1,4 @@
-// The curves of one job or several. The server thins them, so any length costs the same.
+// The curves of one job or several. The server thins them, so any length draws as fast.
 
 import { chart } from "./chart.js";
 import { fill, h, row } from "./dom.js";
@@ -39,9 +39,16 @@ export function curves(signal) {
     if (from.value > 0) query.set("after", Math.ceil(from.value) - 1);
     if (to.value > 0) query.set("until", Math.ceil(to.value));
     reset.disabled = !from.value && !to.value;
-    const answers = await Promise.all(jobs.map(({ id }) => call(`/jobs/${id}/metrics?${query}`)));
+    const answers = await Promise.all(
+      jobs.map(async ({ id, label, step }) => {
+        const path = `/jobs/${id}/metrics?${query}`, { series } = await call(path);
+        // Thinning keeps the extremes, whose average is not the curve's.
+        const isThinned = Math.min(step, query.get("until") ?? step) - query.get("after") > POINTS;
+        return { label, series, means: isThinned ? (await call(`${path}&keep=means`)).series : series };
+      }),
+    );
     if (request !== latestRequest || signal.aborted) return;
-    loaded = answers.map(({ series }, n) => ({ label: jobs[n].label, series }));
+    loaded = answers;
     draw();
   }
 
@@ -57,8 +64,9 @@ export function curves(signal) {
       fill(grid, elements);
     }
     for (const name of names) {
-      const lines = loaded.map(({ label, series }) => ({
+      const lines = loaded.map(({ label, series, means }) => ({
         label: label ?? words(name),
+        means: means[name],
         ...(series[name] ?? { steps: [], values: [] }),
       }));
       charts.get(name).show(lines, {

@@ -20,7 +20,7 @@ from stepsmith_shared.job_log import read_log
 from stepsmith_shared.jobs import get_result
 from stepsmith_shared.metrics import read_series
 from stepsmith_shared.resources import read_weights
-from stepsmith_shared.thinning import Series
+from stepsmith_shared.thinning import Series, stretch_means
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["outputs"], responses=documented(404, 422))
 
@@ -33,8 +33,11 @@ def get_metrics(
     after: Annotated[int, Query(ge=0, le=LARGEST_INTEGER)] = 0,
     until: Annotated[int, Query(ge=0, le=LARGEST_INTEGER)] = LARGEST_INTEGER,
     max_points: Annotated[
-        int | None, Query(ge=2, le=LARGEST_INTEGER, description="For each series; keeps spikes")
+        int | None, Query(ge=2, le=LARGEST_INTEGER, description="For each series")
     ] = None,
+    keep: Annotated[
+        Literal["extremes", "means"], Query(description="Of each stretch, with `max_points`")
+    ] = "extremes",
     format: Literal["json", "csv"] = "json",
 ) -> Response:
     known = series_names(job.spec["task"]["kind"])
@@ -45,9 +48,14 @@ def get_metrics(
                 f"there is no series {name[:64]!r}; this job has {', '.join(known)}"
             )
     with backend.database.read() as connection:
-        series = {
-            name: read_series(connection, job.id, name, after, until, max_points) for name in wanted
-        }
+
+        def read(name: str) -> Series:
+            if max_points and keep == "means":
+                whole = read_series(connection, job.id, name, after, until)
+                return stretch_means(whole, max_points)
+            return read_series(connection, job.id, name, after, until, max_points)
+
+        series = {name: read(name) for name in wanted}
     if format == "csv":
         return Response(_as_csv(series), media_type="text/csv")
     return json_response(Metrics.of(series))

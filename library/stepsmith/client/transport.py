@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 _FIRST_CONTACT_SECONDS = 2.0
 _PASSING = (502, 503, 504)
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 
 
 class Transport:
@@ -48,16 +49,16 @@ class Transport:
 
     def change(self, method: str, path: str, if_done_before: int) -> None:
         """`if_done_before` is the refusal that a repeat gets when the first answer was lost."""
-        tries = 0
+        may_be_done = False
 
         def once() -> None:
-            nonlocal tries
-            tries += 1
+            nonlocal may_be_done
             try:
                 with self.opened(method, path):
                     pass
             except ServiceError as error:
-                if tries == 1 or error.status != if_done_before:
+                if not (may_be_done and error.status == if_done_before):
+                    may_be_done |= not isinstance(error.__cause__, _NEVER_SENT)
                     raise
 
         self.retried(once)
@@ -95,7 +96,7 @@ class Transport:
                     raise _refusal(answer)
                 yield answer
         except httpx.TransportError as error:
-            raise self.unreachable(error) from None
+            raise self.unreachable(error) from error
 
     def unreachable(self, cause: object) -> ServiceError:
         hint = "" if self._has_answered else "; start `stepsmith serve`, or set STEPSMITH_URL"

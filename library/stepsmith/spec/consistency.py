@@ -111,6 +111,9 @@ def _optimizer_problems(
             yield Problem("task.workloads", f"is fewer than the {len(task.networks)} networks")
         elif unused := set(task.datasets) - set(map(task.dataset_for, range(task.workloads))):
             yield Problem("task.workloads", f"is too few for any to use {min(unused)[:200]!r}")
+        for index, network in enumerate(task.networks):
+            if network.kind == "embedding" and network.depth:
+                yield Problem(f"task.networks.{index}.depth", "does not apply to an embedding")
         for index, facts in enumerate(facts_of(task, resources)):
             if empty := [part for part in PARTS if not facts.splits[part].examples]:
                 yield Problem(f"task.datasets.{index}", f"has too few images for a {empty[0]} part")

@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from stepsmith.errors import DivergedError
 from stepsmith.family import Family
 from stepsmith.learned import Learned
 from stepsmith.local_resources import LocalResources
+from stepsmith.paths import check_writable
 from stepsmith.resources import Resources
 from stepsmith.result import Result
 from stepsmith.series import Curves
@@ -59,7 +61,7 @@ def train(
     out: str | PathLike[str] | None = None,
     on_step: StepCallback | None = None,
 ) -> Trained:
-    """Meta-train and evaluate. `spec` is a mapping, or the path of a JSON file.
+    """Meta-train and evaluate. `spec` is a mapping, or the path of a JSON or YAML file.
 
     `family` gives an `optimizer` task your own workloads.
     The file `out` is kept up to date with the best φ, so it outlives an interrupt. If the run
@@ -86,6 +88,8 @@ def train_with(
     out: str | PathLike[str] | None = None,
     on_step: StepCallback | None = None,
 ) -> Trained:
+    if out is not None:
+        check_writable(Path(out))
     recorder = _Recorder(out, on_step)
     run = Run(spec, recorder, resources)
     try:

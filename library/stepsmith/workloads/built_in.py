@@ -18,7 +18,7 @@ from stepsmith.workloads.networks import BuiltInNetwork
 _MOST_CLASSES = 100
 _MOST_FINE_CLASSES = 400
 _TOKEN_LEVELS = 3
-_PAIRS_FOR_A_ROW = 40
+_PAIRS_FOR_A_ROW = 100
 
 _Parts: TypeAlias = dict[Part, Pairs]
 
@@ -50,8 +50,9 @@ class BuiltInDrawer:
             choice.kind, width, depth, style, training.inputs.shape[1:], outputs
         )
         batch_size = min(batch_size, training.size)
+        size = width if choice.kind == "embedding" else f"{depth}×{width}"
         return PureWorkload(
-            f"{choice.kind} {depth}×{width} on {dataset}, batch {batch_size}",
+            f"{choice.kind} {size} on {dataset}, batch {batch_size}",
             self._networks.setdefault(network, network),
             batch_size,
             tf.nest.map_structure(tf.constant, examples),
@@ -160,7 +161,7 @@ def _next_patch(rng: np.random.Generator, images: _Parts) -> tuple[_Parts, int]:
 def _likeness(rng: np.random.Generator, images: _Parts) -> tuple[_Parts, int]:
     """How alike two training images are, from their numbers alone. Some come up far more often."""
     x = images["train"].inputs
-    rows = max(len(x) // 10, 4)
+    rows = max(len(x) // 25, 4)
     x = (x - x.mean(0)).reshape(len(x), -1)[:rows]
     ids = (len(x) * rng.random((rows * _PAIRS_FOR_A_ROW, 2)) ** rng.uniform(1, 3)).astype(np.int32)
     products = np.einsum("nf,nf->n", x[ids[:, 0]], x[ids[:, 1]])[:, None]

@@ -32,6 +32,7 @@ class KerasModel:
         if not self._model.trainable_variables:
             raise FamilyError("the workload's model has no trainable weights")
         self._fixed = [tf.constant(each.numpy()) for each in self._model.non_trainable_variables]
+        self._has_statistics = any(each.name == "moving_mean" for each in self._model.variables)
 
     def initial_params(self, rng: np.random.Generator) -> list[NDArray[Any]]:
         model = self._built(int(rng.integers(2**32)))
@@ -46,7 +47,7 @@ class KerasModel:
             value + tf.cast(step, value.dtype) if each.name == "seed_generator_state" else value
             for each, value in zip(model.non_trainable_variables, self._fixed, strict=True)
         ]
-        training = not held_out or bool(model.non_trainable_weights)
+        training = not held_out or self._has_statistics
         outputs, _, penalties = model.stateless_call(
             params, fixed, batch.inputs, training=training, return_losses=True
         )

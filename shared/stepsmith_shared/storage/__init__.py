@@ -9,6 +9,6 @@ from stepsmith_shared.storage.folder import Folder
 def storage_at(url: str) -> Storage:
     if url.startswith("s3://"):
         return Bucket(url)
-    if "://" in (folder := url.removeprefix("file://")):
+    if "://" in url:
         raise SetupError("STEPSMITH_STORAGE_URL should be a folder, or start s3://")
-    return Folder(folder)
+    return Folder(url)

@@ -2,6 +2,7 @@ import { badge, card, code, drawer, empty, fill, h, link, pager, row, small, tab
 import { moment } from "../format.js";
 import { actions, describe, progress, titleOf } from "../job-parts.js";
 import { attempt, call, keepFresh } from "../server.js";
+import { MOST_JOBS } from "./compare.js";
 
 const STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"];
 
@@ -28,22 +29,23 @@ export async function jobsPage(view, { query, signal }) {
   );
   const compare = h(
     "button",
-    { disabled: true, title: "Tick two or more jobs", onclick: () => (location.hash = `#/compare?jobs=${[...chosen]}`) },
+    { disabled: true, title: `Tick 2 to ${MOST_JOBS} jobs`, onclick: () => (location.hash = `#/compare?jobs=${[...chosen]}`) },
     "Compare",
   );
+  function choose(job, isChosen) {
+    isChosen ? chosen.add(job.id) : chosen.delete(job.id);
+    compare.disabled = chosen.size < 2 || chosen.size > MOST_JOBS;
+  }
   const tick = (job) =>
     h("input", {
       type: "checkbox",
       id: `choose ${job.id}`,
       "aria-label": `Choose ${titleOf(job)}`,
       checked: chosen.has(job.id),
-      onchange: () => {
-        if (!chosen.delete(job.id)) chosen.add(job.id);
-        compare.disabled = chosen.size < 2;
-      },
+      onchange: ({ target }) => choose(job, target.checked),
     });
   const forget = (job) => () => {
-    chosen.delete(job.id);
+    choose(job, false);
     return refresh();
   };
   const draw = drawer(list, ({ items, next, isFiltered }) => {
@@ -70,6 +72,7 @@ export async function jobsPage(view, { query, signal }) {
     if (asked === String(query)) draw({ ...page, isFiltered: asked !== "" });
   }
 
-  fill(view, row(h("h1", {}, "Jobs"), search, status, compare), list);
+  const inSweep = query.has("sweep") && small("Only the jobs of one sweep. ", link("#/jobs", "Show all"));
+  fill(view, row(h("h1", {}, "Jobs"), search, status, compare), inSweep, list);
   await keepFresh(signal, refresh);
 }

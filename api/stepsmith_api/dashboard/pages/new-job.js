@@ -4,7 +4,7 @@ import { card, fill, folded, h, notice, row, small } from "../dom.js";
 import { flattened, plain } from "../format.js";
 import { Refusal, attempt, call, post } from "../server.js";
 
-export async function newJobPage(view, { query }) {
+export async function newJobPage(view, { query, signal }) {
   const from = query.get("from");
   const [examples, datasets, earlier] = await Promise.all([
     call("/examples"),
@@ -12,14 +12,14 @@ export async function newJobPage(view, { query }) {
     from && call(`/jobs/${encodeURIComponent(from)}`),
   ]);
   const exampleNamed = (name) => structuredClone(examples.items.find((each) => each.name === name).spec);
-  let spec = firstSpec(earlier, query.get("dataset")) ?? exampleNamed("digits-few-shot");
-  let fields = [], latestCheck = 0, key;
+  const first = firstSpec(earlier, query.get("dataset")) ?? exampleNamed("digits-few-shot");
+  let spec = structuredClone(first), fields = [], isStale = true, latestCheck = 0, key;
 
   const sections = h("div"), general = h("div", { role: "alert" });
   const json = h("textarea", { rows: 14, spellcheck: false, "aria-label": "The spec as JSON" });
   const start = h(
     "select",
-    { onchange: attempt(() => start.value && replace(exampleNamed(start.value))) },
+    { onchange: attempt(() => replace(start.value ? exampleNamed(start.value) : structuredClone(first))) },
     h("option", { value: "" }, earlier ? "the earlier job" : "your dataset"),
     examples.items.map(({ name, spec }) => h("option", { value: name, title: spec.name }, name)),
   );
@@ -27,8 +27,7 @@ export async function newJobPage(view, { query }) {
   const known = h("datalist", { id: "datasets" }, datasets.items.map(({ id, name }) => h("option", { value: id }, name)));
 
   function replace(changed) {
-    spec = changed;
-    fields = [];
+    [spec, isStale] = [changed, true];
     return check();
   }
 
@@ -40,13 +39,14 @@ export async function newJobPage(view, { query }) {
       if (!(error instanceof Refusal && error.errors.length)) throw error;
       return error;
     });
-    if (number !== latestCheck) return;
-    if (outcome.fields && String(outcome.fields.map(pathOf)) !== String(fields.map(pathOf))) {
-      fill(sections, fieldsets(outcome.fields, flattened(spec), onEdit));
+    if (number !== latestCheck || signal.aborted) return;
+    // A refused spec names no fields. The last ones then stay, so that the mistake can be undone.
+    const wanted = outcome.fields ?? fields;
+    if (isStale || String(wanted.map(pathOf)) !== String(fields.map(pathOf))) {
+      fill(sections, fieldsets(wanted, flattened(spec), onEdit));
     }
-    fields = outcome.fields ?? fields;
+    [fields, isStale] = [wanted, false];
     for (const { path, value } of outcome.fields ?? []) showDefault(path, value);
-    if (!fields.length) fill(sections);
     showErrors(outcome.errors ?? [], fields, general);
   }
 

@@ -1,0 +1,36 @@
+"""Compare settings of Adam and Muon on the development suite, each at its best rate for each task.
+
+    python benchmarks/tune_rivals.py
+
+A line gives the final training loss against that of the settings in `optimizer_tasks/rivals.py`.
+"""
+
+import numpy as np
+from optimizer_tasks import development, rivals
+from optimizer_tasks.training import Subject
+
+from stepsmith.runtime import tf
+
+CHANGES = {
+    "Adam": (rivals.adam, rivals.ADAM, -2.0, [{"beta_2": 0.999}, {"beta_2": 0.9}, {"beta_1": 0.8}]),
+    "Muon": (
+        rivals.muon,
+        rivals.MUON,
+        -1.5,
+        [{"beta_1": 0.95}, {"beta_1": 0.8}, {"weight_decay": 0.05}],
+    ),
+}
+
+if __name__ == "__main__":
+    tf.config.threading.set_intra_op_parallelism_threads(1)  # the models are too small for more
+    subjects = list(map(Subject, development.TASKS))
+    for name, (rival, present, first_exponent, changes) in CHANGES.items():
+        losses = []
+        for change in [{}, *changes]:
+            tuned = [
+                rivals.tuned_rate(rival(each, present | change), 0, first_exponent)
+                for each in subjects
+            ]
+            losses.append([loss for _, loss in tuned])
+            ratios = np.divide(losses[-1], losses[0])
+            print(name, change, f"median {np.median(ratios):.3f} of", ratios.round(2), flush=True)
