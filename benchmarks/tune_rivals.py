@@ -11,14 +11,10 @@ from optimizer_tasks.training import Subject
 
 from stepsmith.runtime import tf
 
+MOMENTA = [{"beta_1": 0.7}, {"beta_1": 0.9}]
 CHANGES = {
-    "Adam": (rivals.adam, rivals.ADAM, -2.0, [{"beta_2": 0.999}, {"beta_2": 0.9}, {"beta_1": 0.8}]),
-    "Muon": (
-        rivals.muon,
-        rivals.MUON,
-        -1.5,
-        [{"beta_1": 0.95}, {"beta_1": 0.8}, {"weight_decay": 0.05}],
-    ),
+    "Adam": (rivals.adam, rivals.ADAM, -2.0, [*MOMENTA, {"beta_2": 0.9}, {"beta_2": 0.999}]),
+    "Muon": (rivals.muon, rivals.MUON, -1.5, [*MOMENTA, {"weight_decay": 0.05}]),
 }
 
 if __name__ == "__main__":

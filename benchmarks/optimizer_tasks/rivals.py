@@ -9,9 +9,9 @@ from stepsmith.rules.base import schedule_factor
 from .parts import keras, tf
 from .training import Contender, Subject
 
-# Chosen on the development suite, as the untrained rule's constants are.
-ADAM = {"beta_2": 0.98}
-MUON = {"beta_2": 0.98, "weight_decay": 0.0}
+# Chosen on the development suite by `tune_rivals.py`, as the untrained rule's constants are.
+ADAM = {"beta_1": 0.8, "beta_2": 0.98}
+MUON = {"beta_1": 0.8, "beta_2": 0.98, "weight_decay": 0.0}
 
 
 class WarmUpAndFall(keras.optimizers.schedules.LearningRateSchedule):

@@ -54,4 +54,4 @@ def _adam(rate: float) -> Any:
     schedule = keras.optimizers.schedules.CosineDecay(
         0.0, _STEPS - warm_up, warmup_target=rate, warmup_steps=warm_up
     )
-    return keras.optimizers.Adam(schedule, beta_2=0.98)
+    return keras.optimizers.Adam(schedule, beta_1=0.8, beta_2=0.98)

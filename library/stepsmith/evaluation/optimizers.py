@@ -25,7 +25,7 @@ from stepsmith.tasks.optimizer import LOSS_FLOOR, OptimizerFamily, OptimizerTask
 log = logging.getLogger(__name__)
 
 # Settings, and the power of ten at which the search for a rate starts.
-_MOMENTS = {"beta_2": 0.98, "epsilon": 1e-8}
+_MOMENTS = {"beta_1": 0.8, "beta_2": 0.98, "epsilon": 1e-8}
 _VARIANTS: dict[str, list[tuple[dict[str, Any], float]]] = {
     "adam": [(_MOMENTS, -2.0)],
     "adafactor": [
