@@ -46,6 +46,8 @@ class JobDocument(Document):
     worker_id: str | None
     """Of its last attempt."""
     sweep_id: str | None
+    sweep_values: dict[str, Any] | None
+    """What its sweep set, by field."""
     steps_per_second: float | None
     seconds_left: float | None
     """Of training, at that pace. The evaluation comes after."""

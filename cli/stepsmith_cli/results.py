@@ -23,9 +23,9 @@ def _print_optimizers(comparison: Comparison, metric: str, where: str) -> None:
     def row(name: str, each: Contender) -> list[object]:
         scores, speed = {metric: each} | each.other_scores, each.speedup
         losses = (f"{10 ** scores[f'log10_{x}_loss'].mean:#.3g}" for x in ("training", "held_out"))
-        race = (
-            f"{speed.steps:.1f}× steps, {speed.seconds:.1f}× time" if speed and speed.steps else ""
-        )
+        race = "not reached" if speed else ""
+        if speed and speed.steps:
+            race = f"{speed.steps:.1f}× in steps, {speed.seconds:.1f}× in seconds"
         return [name, *losses, each.diverged, race, _verdict(each)]
 
     say(f"\nFinal losses{where}, as geometric means of {comparison.tasks} test runs:")

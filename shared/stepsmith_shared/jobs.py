@@ -32,6 +32,7 @@ class Job:
     worker_id: str | None
     steps_per_second: float | None
     sweep_id: str | None
+    sweep_values: dict[str, Any] | None
 
     @property
     def checkpoint_paths(self) -> list[str]:

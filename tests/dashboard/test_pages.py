@@ -178,7 +178,7 @@ def test_a_sweep_of_optimizers_is_ranked_and_compared(page, http, backend):
     expect(first_row("Ranked on validation").locator("td")).to_have_text(
         ["1", "0.2", "0.01", "1 of 1"]
     )
-    expect(first_row("Test results")).to_contain_text("0.1 seed 0")
+    expect(first_row("Test results")).to_contain_text("0.1, seed 0")
     fits_a_phone(page)
     page.get_by_role("link", name="2 succeeded").click()
     expect(page.get_by_role("checkbox", name="Choose")).to_have_count(2)

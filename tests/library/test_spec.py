@@ -192,6 +192,11 @@ def test_only_the_task_is_required_and_the_filled_in_spec_means_the_same(task, m
     assert parse_spec(spec.model_dump_json().encode()) == spec
 
 
+def test_a_range_takes_whole_numbers_as_other_fields_do():
+    task = parse_spec(optimizer(task={"width": 8.0, "horizon": [5.0, "6"]})).task
+    assert (task.width, task.horizon) == ((8, 8), (5, 6))
+
+
 def test_the_examples_are_valid():
     assert len({parse_spec(path).name for path in EXAMPLES}) == len(EXAMPLES) > 0
 

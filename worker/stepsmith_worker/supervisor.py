@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -26,6 +27,8 @@ from stepsmith_worker.outcome import PROGRESS, STOP_SECONDS, Outcome, out_of_mem
 
 log = logging.getLogger(__name__)
 
+_GREETINGS = re.compile(r"absl::InitializeLog|oneDNN custom operations are on")
+"""What TensorFlow prints on every import, whatever its log level."""
 START_SECONDS = 120
 """Beyond the limit for a stall: loading TensorFlow and compiling the first step are none."""
 
@@ -59,7 +62,7 @@ class Supervisor:
             assert child.stderr is not None
             readers = [
                 _follow(child.stdout, self._on_message),
-                _follow(child.stderr, self._log_lines.append),
+                _follow(child.stderr, self._on_output),
             ]
             try:
                 verdict = self._watch(child)
@@ -102,6 +105,10 @@ class Supervisor:
             if time.monotonic() - self._last_progress > settings.stall_seconds:
                 reason = f"training made no progress for {settings.stall_seconds:g} s"
                 return Outcome(kind="crashed", code="stalled", text=reason)
+
+    def _on_output(self, line: str) -> None:
+        if not _GREETINGS.search(line):
+            self._log_lines.append(line)
 
     def _on_message(self, line: str) -> None:
         self._last_progress = time.monotonic()

@@ -31,7 +31,7 @@ export function chart(title, signal, { across = "step", onZoom } = {}) {
       label: line.label,
       stroke: () => colour(n) + (faint ? "38" : ""),
       dash: n < 8 ? [] : [6, 4],
-      width: faint ? 1 : 1.75,
+      width: faint ? 1 : line.isMain ? 3.5 : 1.75,
       value: (_, value) => figure(value),
       class: faint ? "faint" : "plain",
     });
@@ -47,7 +47,7 @@ export function chart(title, signal, { across = "step", onZoom } = {}) {
       scales: { x: { time: false }, y: isLog ? { distr: 3, range: paddedLogRange } : {} },
       axes: [
         { ...axis, size: 32, space: 80, incrs: WHOLE_STEPS, values: labels(count) },
-        { ...axis, size: 62, values: labels(figure), ...(isLog ? LOG_TICKS : {}) },
+        { ...axis, size: 68, values: labels(figure), ...(isLog ? LOG_TICKS : {}) },
       ],
       series: [
         { label: across },
@@ -93,6 +93,10 @@ const WHOLE_STEPS = Array.from({ length: 24 }, (_, n) => [1, 2, 5][n % 3] * 10 *
 const paddedLogRange = (_, low, high) => (low == null ? [0.1, 1] : [low / 1.05, high * 1.05]);
 const LOG_TICKS = {
   filter: (_, ticks) => ticks,
-  splits: (_, __, low, high) =>
-    [0.1, 0.3, 0.5, 0.7, 0.9].map((x) => +(low * (high / low) ** x).toPrecision(high < 2 * low ? 3 : 2)),
+  splits(_, __, low, high) {
+    const decades = Math.log10(high / low), stride = Math.ceil(decades / 5), first = Math.ceil(Math.log10(low));
+    if (decades > 3) return [0, 1, 2, 3, 4].map((n) => 10 ** (first + n * stride)).filter((x) => x <= high);
+    const digits = decades > 1.5 ? 1 : decades > 0.3 ? 2 : 3;
+    return [0.1, 0.3, 0.5, 0.7, 0.9].map((x) => +(low * (high / low) ** x).toPrecision(digits));
+  },
 };

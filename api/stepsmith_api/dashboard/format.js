@@ -8,7 +8,7 @@ export function figure(value) {
   if (value == null) return "–";
   const number = Number(value), size = Math.abs(number);
   if (!Number.isFinite(number) || number === 0) return String(number);
-  return size < 1e-4 || size >= 1e6 ? number.toExponential(2) : String(+number.toPrecision(4));
+  return size < 1e-4 || size >= 1e6 ? (+number.toPrecision(3)).toExponential() : String(+number.toPrecision(4));
 }
 
 export function duration(seconds) {
@@ -20,24 +20,27 @@ export function duration(seconds) {
 export const moment = (time) =>
   new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
+export const isLog = (metric) => metric.startsWith("log10_");
+
 /** A score in the units that people think in: losses, and not their logarithms. */
 export function score(metric, value) {
   if (value == null) return "–";
   if (metric === "accuracy") return `${(100 * value).toFixed(1)}%`;
-  return figure(metric.startsWith("log10_") ? 10 ** value : value);
+  return figure(isLog(metric) ? 10 ** value : value);
 }
 
-/** The spread of a score, or with `sign` a difference between two. */
+/** The spread of a score, or with `sign` a difference between two: of logarithms, as a ratio. */
 export function gap(metric, value, sign = false) {
   const lead = sign && value > 0 ? "+" : "";
-  if (metric === "accuracy") return `${lead}${(100 * value).toFixed(1)}`;
-  if (metric.startsWith("log10_")) return `${lead}${(100 * (10 ** value - 1)).toFixed(0)}%`;
+  if (metric === "accuracy") return `${lead}${(Math.round(1000 * value) / 10 + 0).toFixed(1)}`;
+  if (isLog(metric)) return `${figure((10 ** value).toPrecision(2))}×`;
   return lead + figure(Number(value).toPrecision(2));
 }
 
+/** An optimizer's tasks differ by powers of ten, so their spread says nothing of the optimizer. */
 export const scoreWith = (metric, mean, spread) =>
-  score(metric, mean) + (spread == null ? "" : ` ± ${gap(metric, spread)}`);
-export const metricName = (metric) => words(metric.replace("log10_", "final "));
+  score(metric, mean) + (spread == null || isLog(metric) ? "" : ` ± ${gap(metric, spread)}`);
+export const metricName = (metric) => words(metric.replace("log10_", "").replace("held_out", "held-out"));
 
 /** {"outer.steps": 300, …} */
 export function flattened(object, prefix = "") {

@@ -1,15 +1,19 @@
 // What the list of jobs and a job's own page both show.
 
 import { h, small } from "./dom.js";
-import { count, duration, hasEnded } from "./format.js";
+import { count, duration, hasEnded, plain } from "./format.js";
 import { attempt, call } from "./server.js";
 
 export const titleOf = (job) => job.name || job.id;
 
-export function describe({ spec: { task, method } }) {
+export const sweptValues = (job) =>
+  Object.entries(job.sweep_values ?? {}).map(([path, value]) => `${path} ${plain(value)}`).join(", ");
+
+export function describe(job) {
+  const { task, method } = job.spec;
   const data = task.dataset ?? task.family ?? task.datasets?.join(", ");
   const episode = task.ways && `${task.ways}-way ${task.shots}-shot`;
-  return [task.kind, data, episode, method.kind].filter(Boolean).join(" · ");
+  return [task.kind, data, episode, method.kind, sweptValues(job)].filter(Boolean).join(" · ");
 }
 
 export function progress(job) {

@@ -2,7 +2,7 @@
 
 import { chart } from "./chart.js";
 import { badge, card, folded, h, notice, small, table } from "./dom.js";
-import { count, figure, gap, metricName, scoreWith, words } from "./format.js";
+import { count, figure, gap, isLog, metricName, scoreWith, words } from "./format.js";
 
 export function resultCards(result, signal) {
   const long = result.long_horizon;
@@ -18,15 +18,17 @@ function comparison({ learned, baselines, tasks }, { metric, higher_is_better, p
   const ends = baselines.map(({ difference }) => Math.abs(difference.mean) + +difference.ci95);
   const reach = 1.1 * Math.max(1e-12, ...ends.filter(Number.isFinite));
   const direction = higher_is_better ? 1 : -1;
-  const difference = ({ difference: { mean, ci95 } }) =>
-    `${gap(metric, mean, true)} (${gap(metric, mean - ci95, true)} to ${gap(metric, +mean + +ci95, true)})`;
+  const difference = ({ difference: { mean, ci95 } }) => [
+    gap(metric, mean, true),
+    small(`${gap(metric, mean - ci95, true)} to ${gap(metric, +mean + +ci95, true)}`),
+  ];
   const other = (name) => (each) => {
     const { mean, ci95 } = each.other_scores[name];
     return scoreWith(name, mean, ci95);
   };
   const speed = ({ speedup }) =>
-    speedup.steps ? `${speedup.steps.toFixed(1)}× steps, ${speedup.seconds.toFixed(1)}× time` : "not reached";
-  const others = Object.keys(learned.other_scores).filter((name) => name.startsWith("log10_"));
+    speedup.steps ? [`${speedup.steps.toFixed(1)}× in steps`, small(`${speedup.seconds.toFixed(1)}× in seconds`)] : "not reached";
+  const others = Object.keys(learned.other_scores).filter(isLog);
   const isFew = protocol.test_examples && protocol.test_examples < 1000;
   return [
     table([{ name: "learned φ", ...learned }, ...baselines], [
@@ -34,11 +36,11 @@ function comparison({ learned, baselines, tasks }, { metric, higher_is_better, p
       [metricName(metric), (each) => scoreWith(metric, each.mean, each.ci95)],
       ...others.map((name) => [`${metricName(name)}*`, other(name)]),
       ["speed to Adam's loss*", learned.speedup && speed],
-      ["← φ is worse · φ is better →", (each) => each.verdict && interval(each, direction / reach)],
-      ["φ's difference*", (each) => each.verdict && difference(each)],
+      ["← worse · better →", (each) => each.verdict && interval(each, direction / reach)],
+      [isLog(metric) ? "φ's loss ÷ this*" : "φ's difference*", (each) => each.verdict && difference(each)],
       ["φ is", (each) => each.verdict && badge(each.verdict)],
     ]),
-    small(`Means of ${count(tasks)} test tasks, with 95% intervals. Differences are paired, task by task.`),
+    small(`${isLog(metric) ? "Geometric means" : "Means"} of ${count(tasks)} test tasks. Differences are paired, task by task, with 95% intervals.`),
     isFew && notice("queued", `All tasks come from only ${protocol.test_examples} test images. On others, the figures may differ by far more than the intervals say.`),
   ];
 }
@@ -66,6 +68,7 @@ function innerCharts({ learned, baselines, details }, signal) {
     label: words(label.replace("mix_", "")),
     steps: values.map((_, n) => (details ? (100 * (n + 1)) / values.length : n + 1)),
     values,
+    isMain: label === "learned φ",
   });
   const ofAll = (name) =>
     [{ name: "learned φ", ...learned }, ...baselines]

@@ -26,6 +26,7 @@ class Job(TypedDict):
     waiting_for: str | None
     worker_id: str | None
     sweep_id: str | None
+    sweep_values: dict[str, Any] | None
     steps_per_second: float | None
     seconds_left: float | None
 

@@ -1,8 +1,16 @@
 """The `task` section of an optimizer job: the models that φ learns to train."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import (
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from stepsmith.spec.base import Integer, Name, Section, or_alone
 from stepsmith.spec.methods import MAX_INNER_STEPS
@@ -14,20 +22,20 @@ Objective = Literal["training_loss", "held_out_loss"]
 FAMILY_NAME = r"^[A-Za-z0-9_.-]{1,100}$"
 
 
-Range = tuple[int, int]
+Range = tuple[Integer, Integer]
 """[low, high], drawn evenly on a logarithmic scale. One number fixes it."""
 
 
 def _range_within(lowest: int, highest: int) -> WrapValidator:
     def validate(given: Any, as_pair: ValidatorFunctionWrapHandler) -> Range:
         ends = given if isinstance(given, list | tuple) else [given, given]
-        is_sound = len(ends) == 2 and all(type(end) is int for end in ends)
-        if not (is_sound and lowest <= ends[0] <= ends[1] <= highest):
-            raise ValueError(f"should be a whole number from {lowest} to {highest}, or [low, high]")
-        pair: Range = as_pair(ends)
-        return pair
+        with suppress(ValidationError):
+            pair: Range = as_pair(ends)
+            if lowest <= pair[0] <= pair[1] <= highest:
+                return pair
+        raise ValueError(f"should be a whole number from {lowest} to {highest}, or [low, high]")
 
-    return WrapValidator(validate, json_schema_input_type=Range | int)
+    return WrapValidator(validate, json_schema_input_type=tuple[int, int] | int)
 
 
 Widths = Annotated[Range, _range_within(4, 1024)]

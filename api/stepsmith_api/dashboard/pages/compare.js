@@ -1,7 +1,7 @@
 import { curves } from "../curves.js";
 import { badge, card, drawer, fill, h, small, table } from "../dom.js";
 import { flattened, metricName, plain, scoreWith, words } from "../format.js";
-import { titleOf } from "../job-parts.js";
+import { sweptValues, titleOf } from "../job-parts.js";
 import { call, keepFresh } from "../server.js";
 
 export const MOST_JOBS = 16;
@@ -14,8 +14,11 @@ export async function comparePage(view, { query, signal }) {
   await keepFresh(signal, async () => show(await Promise.all(ids.map((id) => call(`/jobs/${id}`)))));
 }
 
+const shortened = (text) => (text.length > 36 ? `${text.slice(0, 35)}…` : text);
+const shortLabel = (job) => `${job.id.slice(0, 6)} ${shortened(sweptValues(job) || job.name)}`;
+
 /** Curves, results and specs of some jobs, side by side. */
-export function comparison(signal, labelOf = (job) => `${job.name.slice(0, 30)} ${job.id.slice(0, 6)}`) {
+export function comparison(signal, labelOf = shortLabel) {
   const live = curves(signal), results = new Map(), [ranking, specs] = [card(), card()];
   const [drawRanking, drawSpecs] = [drawer(ranking, ranked), drawer(specs, differences)];
 
@@ -43,7 +46,7 @@ function ranked(jobs) {
       Rank: (_, n) => n + 1,
       Job: jobLink,
       [metricName(metric)]: ({ result: { learned } }) => scoreWith(metric, learned.mean, learned.ci95),
-      "φ against its baselines*": verdicts,
+      "φ against its baselines*": done.some((job) => job.result.baselines.length) && verdicts,
     }),
   );
   return [

@@ -60,7 +60,7 @@ export async function jobsPage(view, { query, signal }) {
         Job: (job) => [link(`#/jobs/${job.id}`, titleOf(job)), small(describe(job))],
         Status: (job) => [badge(job.status), job.error && small(job.error.code)],
         Progress: progress,
-        "Submitted*": (job) => moment(job.created_at),
+        "Submitted*": (job) => h("time", { dateTime: job.created_at }, moment(job.created_at)),
         " *": (job) => row(actions(job, refresh, forget(job))),
       }),
       pager("jobs", query, next),

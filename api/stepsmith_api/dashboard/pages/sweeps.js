@@ -1,5 +1,5 @@
 import { badge, card, code, drawer, empty, fill, h, link, pager, row, small, table } from "../dom.js";
-import { hasEnded, metricName, moment, plain, scoreWith } from "../format.js";
+import { gap, hasEnded, isLog, metricName, moment, plain, score } from "../format.js";
 import { action, titleOf } from "../job-parts.js";
 import { call, keepFresh } from "../server.js";
 import { MOST_JOBS, comparison } from "./compare.js";
@@ -28,7 +28,7 @@ export async function sweepsPage(view, { query, signal }) {
 export async function sweepPage(view, { id, signal }) {
   const path = `/sweeps/${id}`, top = h("div", { class: "stack" });
   const settings = new Map();
-  const { elements, show } = comparison(signal, (job) => `${settings.get(job.id)} seed ${job.spec.seed}`);
+  const { elements, show } = comparison(signal, (job) => [settings.get(job.id), `seed ${job.spec.seed}`].filter(Boolean).join(", "));
   const draw = drawer(top, (sweep) => [
     row(
       h("h1", {}, titleOf(sweep), " ", badge(sweep.status)),
@@ -44,7 +44,7 @@ export async function sweepPage(view, { id, signal }) {
     const [sweep, { items }] = await Promise.all([call(path), call(`/jobs?sweep=${id}&limit=500`)]);
     settings.clear();
     for (const { values, jobs } of sweep.ranking) {
-      for (const job of jobs) settings.set(job, Object.values(values).map(plain).join(" ").slice(0, 40));
+      for (const job of jobs) settings.set(job, Object.values(values).map(plain).join(", ").slice(0, 40));
     }
     draw(sweep);
     const first = [...settings.keys()].slice(0, MOST_JOBS);
@@ -61,9 +61,9 @@ function ranking({ ranking, values, metric }) {
     table(ranking, [
       ["Rank", (setting) => setting.rank ?? "–"],
       ...paths.map((path) => [path, (setting) => plain(setting.values[path])]),
-      [metricName(metric), (setting) => scoreWith(metric, setting.mean, setting.deviation)],
+      [metricName(metric), ({ mean, deviation }) => score(metric, mean) + (deviation == null ? "" : ` ${isLog(metric) ? "×/÷" : "±"} ${gap(metric, deviation).replace("×", "")}`)],
       ["Seeds done", (setting) => `${setting.succeeded} of ${setting.jobs.length}`],
     ]),
-    small("Means over the seeds, ± their standard deviation. A setting has a rank once all its seeds have succeeded."),
+    small("Means over the seeds, with their standard deviation. A setting has a rank once all its seeds have succeeded."),
   ];
 }
