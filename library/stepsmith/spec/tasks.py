@@ -1,6 +1,6 @@
 """The `task` section."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -65,6 +65,12 @@ class SinusoidTaskSpec(Section):
     """Points that the fit is judged on."""
 
 
+def _without_discriminator(schema: dict[str, Any]) -> None:
+    """OpenAPI maps each kind to one schema, and `optimizer` has two."""
+    del schema["discriminator"]
+
+
 TaskSpec = Annotated[
-    FewShotTaskSpec | SinusoidTaskSpec | AnyOptimizerTaskSpec, Field(discriminator="kind")
+    FewShotTaskSpec | SinusoidTaskSpec | AnyOptimizerTaskSpec,
+    Field(discriminator="kind", json_schema_extra=_without_discriminator),
 ]
