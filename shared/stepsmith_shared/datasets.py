@@ -10,8 +10,8 @@ from stepsmith.data.facts import DatasetFacts
 from stepsmith.status import ENDED
 from stepsmith_shared.errors import ConflictError, KeyReusedError, NotFoundError
 from stepsmith_shared.idempotency import insert_once
-from stepsmith_shared.ids import could_be_id
 from stepsmith_shared.leftovers import note_leftovers
+from stepsmith_shared.rows import newest_first, row_by_id
 from stepsmith_shared.storage.layout import dataset_folder
 from stepsmith_shared.tables import datasets, jobs
 
@@ -45,12 +45,7 @@ def add_dataset(
 
 
 def get_dataset(connection: sa.Connection, dataset_id: str, *, lock: bool = False) -> Upload:
-    query = sa.select(*_COLUMNS).where(datasets.c.id == dataset_id)
-    if could_be_id(dataset_id) and (
-        row := connection.execute(query.with_for_update() if lock else query).first()
-    ):
-        return _upload(row)
-    raise NotFoundError(f"there is no dataset {dataset_id[:64]!r}")
+    return _upload(row_by_id(connection, _COLUMNS, "dataset", dataset_id, lock))
 
 
 def get_details(connection: sa.Connection, dataset_id: str) -> Any:
@@ -58,11 +53,7 @@ def get_details(connection: sa.Connection, dataset_id: str) -> Any:
 
 
 def list_datasets(connection: sa.Connection, limit: int, before: int | None) -> list[Upload]:
-    """The newest first."""
-    query = sa.select(*_COLUMNS).order_by(datasets.c.number.desc()).limit(limit)
-    if before is not None:
-        query = query.where(datasets.c.number < before)
-    return [_upload(row) for row in connection.execute(query)]
+    return [_upload(row) for row in connection.execute(newest_first(_COLUMNS, limit, before))]
 
 
 def hold_datasets(connection: sa.Connection, *specs: dict[str, Any]) -> None:

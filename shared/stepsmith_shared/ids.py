@@ -1,4 +1,4 @@
-"""The ids of jobs and datasets."""
+"""The ids of jobs, sweeps and datasets."""
 
 import re
 import secrets

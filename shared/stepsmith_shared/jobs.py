@@ -6,8 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from stepsmith.status import Status
-from stepsmith_shared.errors import NotFoundError
-from stepsmith_shared.ids import could_be_id
+from stepsmith_shared.rows import newest_first, row_by_id
 from stepsmith_shared.tables import jobs
 
 
@@ -44,12 +43,7 @@ COLUMNS = [jobs.c[field.name] for field in fields(Job)]
 
 
 def get_job(connection: sa.Connection, job_id: str, *, lock: bool = False) -> Job:
-    query = sa.select(*COLUMNS).where(jobs.c.id == job_id)
-    if could_be_id(job_id) and (
-        row := connection.execute(query.with_for_update() if lock else query).first()
-    ):
-        return Job(*row)
-    raise NotFoundError(f"there is no job {job_id[:64]!r}")
+    return Job(*row_by_id(connection, COLUMNS, "job", job_id, lock))
 
 
 def list_jobs(
@@ -62,9 +56,7 @@ def list_jobs(
     search: str | None = None,
 ) -> list[Job]:
     """The newest first. `search` is a part of the name, or the start of the id."""
-    query = sa.select(*COLUMNS).order_by(jobs.c.number.desc()).limit(limit)
-    if before is not None:
-        query = query.where(jobs.c.number < before)
+    query = newest_first(COLUMNS, limit, before)
     if status is not None:
         query = query.where(jobs.c.status == status)
     if sweep_id is not None:

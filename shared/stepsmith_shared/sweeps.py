@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from stepsmith.status import ENDED, Status
 from stepsmith_shared import transitions
-from stepsmith_shared.errors import KeyReusedError, NotFoundError
+from stepsmith_shared.errors import KeyReusedError
 from stepsmith_shared.idempotency import insert_once
-from stepsmith_shared.ids import could_be_id
+from stepsmith_shared.rows import newest_first, row_by_id
 from stepsmith_shared.tables import jobs, sweeps
 
 
@@ -44,18 +44,11 @@ def add_sweep(
 
 
 def get_sweep(connection: sa.Connection, sweep_id: str) -> Sweep:
-    query = sa.select(*_COLUMNS).where(sweeps.c.id == sweep_id)
-    if could_be_id(sweep_id) and (row := connection.execute(query).first()):
-        return Sweep(*row)
-    raise NotFoundError(f"there is no sweep {sweep_id[:64]!r}")
+    return Sweep(*row_by_id(connection, _COLUMNS, "sweep", sweep_id))
 
 
 def list_sweeps(connection: sa.Connection, limit: int, before: int | None) -> list[Sweep]:
-    """The newest first."""
-    query = sa.select(*_COLUMNS).order_by(sweeps.c.number.desc()).limit(limit)
-    if before is not None:
-        query = query.where(sweeps.c.number < before)
-    return [Sweep(*row) for row in connection.execute(query)]
+    return [Sweep(*row) for row in connection.execute(newest_first(_COLUMNS, limit, before))]
 
 
 def members_of(
