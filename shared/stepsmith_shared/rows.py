@@ -26,7 +26,7 @@ def row_by_id(
 
 def newest_first(
     columns: Sequence[sa.Column[Any]], limit: int, before: int | None
-) -> sa.Select[Any]:
+) -> sa.Select[*tuple[Any, ...]]:
     number = columns[0].table.c.number
     query = sa.select(*columns).order_by(number.desc()).limit(limit)
     return query if before is None else query.where(number < before)
