@@ -56,10 +56,10 @@ class Scorer:
             raise FamilyError(f"a loss should be finite and positive, but one starts at {loss}")
         return max(loss, LOSS_FLOOR)
 
-    def log_goal(self, task: OptimizerTask, params: list[Array], first_loss: float) -> float:
-        """The task's objective, but never above its start: a blow-up is no worse than that."""
+    def log_goal(self, task: OptimizerTask, params: list[Array], ceiling: float) -> float:
+        """The task's objective, but never above that of `ceiling`, where NaN ends too."""
         loss = self.loss(task, params, task.goal)
-        return math.log(max(loss, LOSS_FLOOR) if loss <= first_loss else first_loss)
+        return math.log(max(loss, LOSS_FLOOR) if loss <= ceiling else ceiling)
 
 
 class Stepper:

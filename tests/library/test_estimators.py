@@ -76,4 +76,20 @@ def test_runs_that_blow_up_give_finite_and_bounded_estimates(problem):
     estimator = Evolution(EvolutionSpec(kind="es", sigma=30, clip=0.01), *problem[0])
     estimates = [estimator.estimate(PHI, index, {})[0] for index in range(20)]
     assert all(np.isfinite(each.objective) for each in estimates)
-    assert 0 < np.abs([each.gradients["log_rates"] for each in estimates]).max() < 5 * 0.01 / 30
+    assert 0 < np.abs([each.gradients["log_rates"] for each in estimates]).max() < 15 * 0.01 / 30
+
+
+class Inflating(TwoRates):
+    def update(self, xp, phi, state, params, signal):
+        return [xp.exp(phi["log_factor"]) * theta for theta in params], {}
+
+
+def test_where_both_runs_blow_up_the_estimate_still_points_back(problem):
+    seed, sample, _, scorer = problem[0]
+    settings = EvolutionSpec(kind="es", sigma=0.02)
+    estimator = Evolution(settings, seed, sample, Stepper(Inflating()), scorer)
+    phi, task = {"log_factor": np.array(0.5, np.float32)}, sample(0)
+    for index in range(5):
+        estimate, _ = estimator.estimate(phi, index, {})
+        assert estimate.objective == pytest.approx(np.log(scorer.first_loss(task, task.goal)))
+        assert estimate.gradients["log_factor"] > 0

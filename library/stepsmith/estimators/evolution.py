@@ -7,6 +7,7 @@ With ε standard normal, and the same start and batches for both signs:
 This sees a run's end, so it cannot teach the greed that a truncated gradient does.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -21,6 +22,10 @@ from stepsmith.spec.estimators import EvolutionSpec, PersistentEvolutionSpec
 from stepsmith.tasks.optimizer import OptimizerTask
 
 Settings = TypeVar("Settings", EvolutionSpec, PersistentEvolutionSpec)
+
+_WORST_BLOW_UP = 1e9
+_BLOW_UP_VOTES = 3.0
+"""Or the small gains of a few tasks would pay for another's divergence."""
 
 
 @dataclass
@@ -40,8 +45,8 @@ class Antithetic(Generic[Settings]):
             {name: x + step * noise[name] for name, x in centre.items()} for step in (sigma, -sigma)
         ]
 
-    def _half_gap(self, up: float, down: float) -> float:
-        bound = self.settings.clip or np.inf
+    def _half_gap(self, up: float, down: float, votes: float = 1.0) -> float:
+        bound = votes * (self.settings.clip or np.inf)
         return min(max((up - down) / 2, -bound), bound)
 
     def _estimate(self, losses: Sequence[float], half_gap: float, noise: NamedArrays) -> Estimate:
@@ -55,7 +60,11 @@ class Evolution(Antithetic[EvolutionSpec]):
     ) -> tuple[Estimate, NamedArrays]:
         task, (noise, pair) = self.sample(index), self._pair(phi, index)
         first = self.scorer.first_loss(task, task.goal)
+        # Where both runs blow up, the one that does so less still shows the way back.
         up, down = (
-            self.scorer.log_goal(task, self.stepper.run(each, task).params, first) for each in pair
+            self.scorer.log_goal(task, self.stepper.run(each, task).params, _WORST_BLOW_UP * first)
+            for each in pair
         )
-        return self._estimate([up, down], self._half_gap(up, down), noise), {}
+        start = math.log(first)
+        half_gap = self._half_gap(up, down, _BLOW_UP_VOTES if max(up, down) > start else 1.0)
+        return self._estimate([min(up, start), min(down, start)], half_gap, noise), {}

@@ -37,6 +37,8 @@ _FEATURES = 20
 _OUTPUTS = 7
 _REACH = 3.0
 """The learned part moves each logarithm and logit by at most this."""
+_SIZE_REACH = 1.25
+"""Less for the size: large steps grow θ, and on unfamiliar models that can feed back."""
 _LSTM_SCALE = 0.25
 """φ's LSTM weights have unit variance, so that one σ and one rate suit all of φ."""
 _TYPICAL_STEPS = 300
@@ -125,7 +127,8 @@ def steer(
     features, known = _features(xp, _Memory(*xp.unstack(rest)), sums, shapes, signal)
     h, c = lstm_step(xp, _LSTM_SCALE * phi["lstm/kernel"], phi["lstm/bias"], [features], h, c)
     outputs = xp.matmul(phi["output/kernel"], xp.concatenate([features, h], 0))
-    size, momentum, decay, *mix = xp.unstack(_REACH * xp.tanh(outputs / _REACH))
+    reach = xp.array([[_SIZE_REACH]] + [[_REACH]] * (_OUTPUTS - 1), memory.dtype)
+    size, momentum, decay, *mix = xp.unstack(reach * xp.tanh(outputs / reach))
 
     design = dict(zip(DESIGN, xp.unstack(phi["design"]), strict=True))
 
