@@ -44,12 +44,12 @@ def test_the_untrained_rule_mixes_adams_direction_and_the_gradient_for_a_vector(
 def test_the_pretrained_phi_was_made_by_its_committed_spec():
     learned = stepsmith.pretrained()
     assert learned.spec == parse_spec(example_file("pretrained"))
-    assert learned.metadata.step >= learned.spec.outer.steps // 2
+    assert learned.metadata.step == learned.spec.outer.steps
     assert np.abs(learned.phi["output/kernel"]).max() > 0.1
 
 
 def test_a_stored_phi_keeps_its_meaning():
     """Recorded, not derived: it fails if a feature or a constant changes its place or its scale."""
     _, changes = moved(stepsmith.pretrained(), [(3, 3, 2, 8), (20, 6), (6,)], steps=20)
-    recorded = [0, 0, 0]
+    recorded = [4.0855, 3.6583, 0.75677]
     assert [np.linalg.norm(each) for each in changes] == pytest.approx(recorded, rel=1e-3)
