@@ -60,4 +60,4 @@ class PersistentEvolution(Antithetic[PersistentEvolutionSpec]):
         pair: _Pair = tf.nest.pack_sequence_as(
             fresh, [memory[str(n)] for n in range(len(memory) - 1)]
         )
-        return pair
+        return pair._replace(carries=tf.nest.map_structure(tf.constant, pair.carries))
