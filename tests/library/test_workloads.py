@@ -155,8 +155,12 @@ def test_a_frozen_layer_does_not_leave_dropout_on_for_the_held_out_loss():
         frozen = keras.layers.Dense(8, trainable=False)
         return keras.Sequential([frozen, keras.layers.Dropout(0.5), keras.layers.Dense(1)])
 
-    own, rng = OwnWorkloads(kind="optimizer", family="lines"), np.random.default_rng(0)
-    workload = own_workload(own, lambda rng: replace(lines(rng), model=model), rng, 0)
+    def family(rng):
+        pairs = rng.normal(size=(20, 3)), rng.normal(size=(20, 1))
+        return stepsmith.Workload(model, keras.losses.MeanSquaredError(), pairs, pairs, pairs)
+
+    own, rng = OwnWorkloads(kind="optimizer", family="frozen"), np.random.default_rng(0)
+    workload = own_workload(own, family, rng, 0)
     params, examples = workload.model.initial_params(rng), workload.examples["test"]
     first, second = (workload.model.loss(params, examples, step, held_out=True) for step in (0, 1))
     assert first == second
