@@ -62,6 +62,19 @@ def test_a_sparse_gradient_gives_the_dense_result(name):
     assert trajectory(OPTIMIZERS[name](), (6, 4), sparse) == pytest.approx(expected, abs=1e-6)
 
 
+def test_large_tables_of_which_a_batch_uses_few_rows_do_not_blow_up():
+    rng, rows = np.random.default_rng(0), 10_000
+    ids, truth = (rows * rng.random((2, 38_400)) ** 4).astype("int32"), rng.normal(size=(rows, 8))
+    ratings = (truth[ids[0]] * truth[ids[1]]).sum(1, keepdims=True) / 8**0.5
+    keras.utils.set_random_seed(0)
+    pair = [keras.Input((), dtype="int32") for _ in range(2)]
+    vectors = [keras.layers.Embedding(rows, 12)(each) for each in pair]
+    model = keras.Model(pair, keras.layers.Dot(1)(vectors))
+    model.compile(stepsmith.pretrained().keras_optimizer(total_steps=600), "mse")
+    model.fit(list(ids), ratings, batch_size=64, verbose=0)
+    assert model.evaluate(list(ids), ratings, batch_size=4096, verbose=0) < np.mean(ratings**2)
+
+
 def test_adafactor_keeps_512_floats_for_a_256_by_256_matrix():
     adafactor = Adafactor()
     adafactor.build([keras.Variable(np.zeros((256, 256), "float32"))])

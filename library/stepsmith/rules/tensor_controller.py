@@ -46,6 +46,7 @@ _LONGEST_KNOWN_RUN = 3000.0
 _LONG_RUN_POWER = 0.3
 """Past the runs that the design was tuned on, steps shrink as this power of the run's length."""
 _TYPICAL_SIDE = 64
+_CROWDED_SPARSITY = 1.8
 _LAST_RATE = 0.005
 _TINY = 1e-30
 _SMOOTHING = 0.1
@@ -146,6 +147,8 @@ def steer(
     # An embedding's rows are no fan-in. Its sparsity takes that factor back, and little more.
     by_use = design["sparsity_power"] * _sparsity(xp, known)
     by_shape = xp.minimum(by_side + by_use, xp.maximum(by_side, 0.0) + 0.5)
+    # The orthogonal direction puts its whole norm on the rows in use, however few they are.
+    by_shape -= 0.5 * xp.maximum(_sparsity(xp, known) - _CROWDED_SPARSITY, 0.0)
     size += is_matrix * (by_shape + design["weight_power"] * known.log_theta)
     size = xp.exp(size) * schedule
     shares = [
