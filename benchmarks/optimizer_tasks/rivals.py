@@ -1,7 +1,7 @@
 """The optimizers that are compared, each as a contender on one subject."""
 
 import stepsmith
-from stepsmith.evaluation.baselines import search_rate
+from stepsmith.evaluation.baselines import TUNED_MOMENTS, search_rate
 from stepsmith.keras_rule import RuleOptimizer
 from stepsmith.rules import classic_rule
 from stepsmith.rules.base import schedule_factor
@@ -9,9 +9,7 @@ from stepsmith.rules.base import schedule_factor
 from .parts import keras, tf
 from .training import Contender, Subject
 
-# Chosen on the development suite by `tune_rivals.py`, as the untrained rule's constants are.
-ADAM = {"beta_1": 0.8, "beta_2": 0.98}
-MUON = {"beta_1": 0.8, "beta_2": 0.98, "weight_decay": 0.0}
+ADAM, MUON = TUNED_MOMENTS, TUNED_MOMENTS | {"weight_decay": 0.0}
 
 
 class WarmUpAndFall(keras.optimizers.schedules.LearningRateSchedule):

@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import stepsmith
-from stepsmith.evaluation.baselines import search_rate
+from stepsmith.evaluation.baselines import TUNED_MOMENTS, search_rate
 from stepsmith_cli.terminal import print_table, say
 
 import keras  # isort: skip (after the library, which sets TensorFlow up)
@@ -54,4 +54,4 @@ def _adam(rate: float) -> Any:
     schedule = keras.optimizers.schedules.CosineDecay(
         0.0, _STEPS - warm_up, warmup_target=rate, warmup_steps=warm_up
     )
-    return keras.optimizers.Adam(schedule, beta_1=0.8, beta_2=0.98)
+    return keras.optimizers.Adam(schedule, **TUNED_MOMENTS)

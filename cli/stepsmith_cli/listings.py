@@ -4,12 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from stepsmith.ingest.report import report_skipped
 from stepsmith_cli.terminal import duration, print_table, say, warn
 
 if TYPE_CHECKING:
     from stepsmith.client.documents import Dataset, DatasetSummary, Job, Sweep, Worker
-
-_SKIPPED_SHOWN = 20
 
 
 def print_id(document: Mapping[str, Any]) -> None:
@@ -18,15 +17,8 @@ def print_id(document: Mapping[str, Any]) -> None:
         warn(f"No live worker can run it yet: it needs {needs}.")
 
 
-def warn_of_skipped(skipped: Sequence[Mapping[str, str]]) -> None:
-    for each in skipped[:_SKIPPED_SHOWN]:
-        warn(f"Skipped {each['path']}: it {each['reason']}")
-    if len(skipped) > _SKIPPED_SHOWN:
-        warn(f"Skipped {len(skipped)} files in all")
-
-
 def print_upload(dataset: "Dataset") -> None:
-    warn_of_skipped(dataset["skipped"])
+    report_skipped(dataset["skipped"], warn)
     warn(f"{dataset['examples']} images of {dataset['classes']} classes")
     for part, facts in dataset["splits"].items():
         warn(f"  {part}: {facts['examples']} images of {facts['classes']} classes")

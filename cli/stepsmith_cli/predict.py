@@ -9,8 +9,8 @@ import numpy as np
 import stepsmith
 from stepsmith.errors import InputError
 from stepsmith.ingest.entries import folder_entries
+from stepsmith.ingest.report import report_skipped
 from stepsmith.ingest.support import read_support
-from stepsmith_cli.listings import warn_of_skipped
 from stepsmith_cli.terminal import load_tensorflow_quietly, printable, warn
 
 _LABELS_SHOWN = 3
@@ -23,7 +23,7 @@ def run_prediction(
     if not images and not export:
         raise InputError("name the images to classify, or a file to --export")
     learned, support = stepsmith.load(weights), read_support(support_folder)
-    warn_of_skipped([each.model_dump() for each in support.skipped])
+    report_skipped([each.model_dump() for each in support.skipped], warn)
     load_tensorflow_quietly()
     classifier = learned.adapt(support.images, support.labels)
     if export:

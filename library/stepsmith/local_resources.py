@@ -15,12 +15,11 @@ from stepsmith.data.preprocessing import Preprocessing
 from stepsmith.errors import InputError
 from stepsmith.family import Family
 from stepsmith.ingest.build import build_dataset_file
+from stepsmith.ingest.report import report_skipped
 from stepsmith.resources import Resources
 from stepsmith.weights import Weights
 
 log = logging.getLogger(__name__)
-
-_SKIPPED_SHOWN = 10
 
 
 class LocalResources(Resources, ExitStack):
@@ -58,8 +57,5 @@ class LocalResources(Resources, ExitStack):
             # In the home, since the system's temporary folder is often memory.
             file = self.enter_context(tempfile.TemporaryFile(dir=paths.home()))  # noqa: SIM115
             self._files[name] = file, (index := build_dataset_file(source, file))
-            for skipped in index.skipped[:_SKIPPED_SHOWN]:
-                log.warning("Skipped %r: it %s", skipped.path, skipped.reason)
-            if len(index.skipped) > _SKIPPED_SHOWN:
-                log.warning("Skipped %d files in all", len(index.skipped))
+            report_skipped([each.model_dump() for each in index.skipped], log.warning)
         return self._files[name]

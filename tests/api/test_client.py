@@ -71,6 +71,10 @@ def test_a_call_whose_answer_is_lost_is_repeated_and_takes_effect_once(http, tmp
         client.cancel_sweep(sweep)
         losing(client.delete_sweep, sweep)
         assert [each["id"] for each in client.jobs()] == [job["id"]]
+        client.cancel(job)
+        losing(client.delete, job)
+        with pytest.raises(ServiceError, match="HTTP 404"):
+            client.delete(job)
 
 
 def test_a_stream_that_is_cut_again_and_again_gives_every_point_once(http, backend):

@@ -117,3 +117,4 @@ def test_workers_datasets_and_health_are_shown(run, backend):
     assert json.loads(run("datasets", "--json").stdout)[0]["id"] == "digits"
     assert "omniglot" in run("datasets").stdout
     assert "live workers: 1" in run("health").stdout
+    assert json.loads(run("health", "--json").stdout)["workers"] == 1

@@ -114,8 +114,12 @@ def test_a_curve_of_a_million_steps_grows_and_zooms_on_few_points(page, http, ba
         page.mouse.up()
     steps = zoomed.value.json()["series"]["loss"]["steps"]
     assert (steps[0], steps[-1]) == pytest.approx((250_000, 500_000), rel=0.02)
+    page.get_by_label("Smoothing").fill("0")
     button(page, "Reset zoom").click()
     expect(page.get_by_text("not finite in places (NaN)")).to_be_visible()
+    with next_curve("keep=means") as means:  # only now are they needed again
+        page.get_by_label("Smoothing").fill("0.5")
+    assert "until" not in means.value.url
     page.get_by_text("Log", exact=True).click()
     expect(page.get_by_text(MARKUP)).to_be_visible()
 

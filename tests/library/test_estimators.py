@@ -76,7 +76,7 @@ def test_runs_that_blow_up_give_finite_and_bounded_estimates(problem):
     estimator = Evolution(EvolutionSpec(kind="es", sigma=30, clip=0.01), *problem[0])
     estimates = [estimator.estimate(PHI, index, {})[0] for index in range(20)]
     assert all(np.isfinite(each.objective) for each in estimates)
-    assert 0 < np.abs([each.gradients["log_rates"] for each in estimates]).max() < 15 * 0.01 / 30
+    assert 0 < np.abs([each.gradients["log_rates"] for each in estimates]).max() < 10 * 0.01 / 30
 
 
 class Inflating(TwoRates):
@@ -84,10 +84,17 @@ class Inflating(TwoRates):
         return [xp.exp(phi["log_factor"]) * theta for theta in params], {}
 
 
-def test_where_both_runs_blow_up_the_estimate_still_points_back(problem):
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (Evolution, EvolutionSpec(kind="es", sigma=0.02)),
+        (PersistentEvolution, PersistentEvolutionSpec(kind="pes", sigma=0.02)),
+    ],
+    ids=["es", "pes"],
+)
+def test_where_both_runs_blow_up_the_estimate_still_points_back(problem, kind, settings):
     seed, sample, _, scorer = problem[0]
-    settings = EvolutionSpec(kind="es", sigma=0.02)
-    estimator = Evolution(settings, seed, sample, Stepper(Inflating()), scorer)
+    estimator = kind(settings, seed, sample, Stepper(Inflating()), scorer)
     phi, task = {"log_factor": np.array(0.5, np.float32)}, sample(0)
     for index in range(5):
         estimate, _ = estimator.estimate(phi, index, {})

@@ -45,6 +45,11 @@ REFUSED = [
     (optimizer(model={"kind": "mlp"}), "model", "task.networks"),
     (optimizer(task={"width": [9, 8]}), "task.width", "[low, high]"),
     (optimizer(task={"datasets": ["digits", "omniglot"]}), "task.workloads", "use 'omniglot'"),
+    (
+        optimizer(task={"networks": [{"kind": "embedding", "depth": 2}]}),
+        "task.networks.0.depth",
+        "does not apply",
+    ),
     (optimizer(task={"depth": 9}), "task.depth", "from 1 to 8"),
     (
         optimizer(task={"networks": ["mlp", "gan"], "workloads": 2}),

@@ -160,6 +160,13 @@ def test_a_phi_that_explodes_has_diverged_even_while_its_loss_is_finite(rate):
         stepsmith.train(optimizer(outer={"steps": 1, "learning_rate": rate}))
 
 
+def test_a_file_that_cannot_be_written_is_refused_before_the_first_step(tmp_path):
+    steps = []
+    with pytest.raises(IsADirectoryError):
+        stepsmith.train(few_shot(), out=tmp_path, on_step=lambda step, _: steps.append(step))
+    assert steps == []
+
+
 def test_asking_for_a_gpu_that_is_not_there_is_an_error(monkeypatch):
     monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: [])
     with pytest.raises(DeviceUnavailableError, match="gpu"):

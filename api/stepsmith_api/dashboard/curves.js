@@ -11,7 +11,7 @@ const ORDER = ["loss", "validation_loss", "accuracy", "validation_accuracy", "gr
 export function curves(signal) {
   const input = (properties) => h("input", { ...properties });
   const log = input({ type: "checkbox", checked: true, onchange: draw });
-  const smoothing = input({ type: "range", min: 0, max: 0.99, step: 0.01, value: 0.8, oninput: draw });
+  const smoothing = input({ type: "range", min: 0, max: 0.99, step: 0.01, value: 0.8, oninput: attempt(() => (hasMeans ? draw() : load())) });
   const [from, to] = ["first", "last"].map((placeholder) =>
     input({ type: "number", min: 1, placeholder, onchange: attempt(load) }),
   );
@@ -26,7 +26,7 @@ export function curves(signal) {
     reset,
   );
   const charts = new Map();
-  let jobs = [], loaded = [], known, latestRequest = 0;
+  let jobs = [], loaded = [], known, latestRequest = 0, hasMeans = false;
 
   function zoom(first, last) {
     [from.value, to.value] = [first, last];
@@ -35,6 +35,7 @@ export function curves(signal) {
 
   async function load() {
     const request = ++latestRequest;
+    const wantsMeans = (hasMeans = smoothing.value > 0); // they cost the server a read of every point
     const query = new URLSearchParams({ max_points: POINTS });
     if (from.value > 0) query.set("after", Math.ceil(from.value) - 1);
     if (to.value > 0) query.set("until", Math.ceil(to.value));
@@ -44,7 +45,7 @@ export function curves(signal) {
         const path = `/jobs/${id}/metrics?${query}`, { series } = await call(path);
         // Thinning keeps the extremes, whose average is not the curve's.
         const isThinned = Math.min(step, query.get("until") ?? step) - query.get("after") > POINTS;
-        return { label, series, means: isThinned ? (await call(`${path}&keep=means`)).series : series };
+        return { label, series, means: isThinned && wantsMeans ? (await call(`${path}&keep=means`)).series : series };
       }),
     );
     if (request !== latestRequest || signal.aborted) return;

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from stepsmith.arrays import NamedArrays
+from stepsmith.arrays import Array, NamedArrays
 from stepsmith.estimators.base import Estimate
 from stepsmith.optimizer_runs import Scorer, Stepper
 from stepsmith.randomness import generator
@@ -24,7 +24,7 @@ from stepsmith.tasks.optimizer import OptimizerTask
 Settings = TypeVar("Settings", EvolutionSpec, PersistentEvolutionSpec)
 
 _WORST_BLOW_UP = 1e9
-_BLOW_UP_VOTES = 3.0
+_BLOW_UP_VOTES = 2.0
 """Or the small gains of a few tasks would pay for another's divergence."""
 
 
@@ -45,9 +45,14 @@ class Antithetic(Generic[Settings]):
             {name: x + step * noise[name] for name, x in centre.items()} for step in (sigma, -sigma)
         ]
 
-    def _half_gap(self, up: float, down: float, votes: float = 1.0) -> float:
-        bound = votes * (self.settings.clip or np.inf)
-        return min(max((up - down) / 2, -bound), bound)
+    def _scored(self, task: OptimizerTask, ends: list[list[Array]]) -> tuple[list[float], float]:
+        """L⁺ and L⁻, at most the first loss; and (L⁺ − L⁻) / 2, clipped."""
+        first = self.scorer.first_loss(task, task.goal)
+        # Where both runs blow up, the one that does so less still shows the way back.
+        up, down = (self.scorer.log_goal(task, params, _WORST_BLOW_UP * first) for params in ends)
+        start = math.log(first)
+        bound = (self.settings.clip or np.inf) * (_BLOW_UP_VOTES if max(up, down) > start else 1.0)
+        return [min(up, start), min(down, start)], min(max((up - down) / 2, -bound), bound)
 
     def _estimate(self, losses: Sequence[float], half_gap: float, noise: NamedArrays) -> Estimate:
         slope, mean = half_gap / self.settings.sigma, np.array(np.mean(losses), np.float32)
@@ -59,12 +64,5 @@ class Evolution(Antithetic[EvolutionSpec]):
         self, phi: NamedArrays, index: int, memory: NamedArrays
     ) -> tuple[Estimate, NamedArrays]:
         task, (noise, pair) = self.sample(index), self._pair(phi, index)
-        first = self.scorer.first_loss(task, task.goal)
-        # Where both runs blow up, the one that does so less still shows the way back.
-        up, down = (
-            self.scorer.log_goal(task, self.stepper.run(each, task).params, _WORST_BLOW_UP * first)
-            for each in pair
-        )
-        start = math.log(first)
-        half_gap = self._half_gap(up, down, _BLOW_UP_VOTES if max(up, down) > start else 1.0)
-        return self._estimate([min(up, start), min(down, start)], half_gap, noise), {}
+        ends = [self.stepper.run(each, task).params for each in pair]
+        return self._estimate(*self._scored(task, ends), noise), {}

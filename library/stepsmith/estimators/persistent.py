@@ -42,11 +42,9 @@ class PersistentEvolution(Antithetic[PersistentEvolutionSpec]):
             self.stepper.advance(each, task, carry, min(left, self.settings.truncation))
             for each, carry in zip(pair, before.carries, strict=True)
         ]
-        first = self.scorer.first_loss(task, task.goal)
-        up, down = (self.scorer.log_goal(task, carry.params, first) for carry in carries)
+        losses, half_gap = self._scored(task, [carry.params for carry in carries])
         xi = {name: before.xi[name] + noise[name] for name in noise}
-        half_gap = self._half_gap(up, down)
-        estimate = self._estimate([up, down], half_gap - float(before.half_gap), xi)
+        estimate = self._estimate(losses, half_gap - float(before.half_gap), xi)
         if left <= self.settings.truncation:
             return estimate, {}
         arrays = tf.nest.flatten(_Pair(carries, xi, half_gap))

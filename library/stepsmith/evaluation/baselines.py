@@ -13,6 +13,9 @@ from stepsmith.spec import JobSpec
 from stepsmith.tasks.adaptation import BASELINE_STEP_FACTOR, AdaptationFamily
 from stepsmith.unroll import Unroll
 
+TUNED_MOMENTS = {"beta_1": 0.8, "beta_2": 0.98}
+"""Adam's and Muon's best on the development suite, by `benchmarks/tune_rivals.py`."""
+
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -7.0, 2.0
 _FINALISTS = 3
 

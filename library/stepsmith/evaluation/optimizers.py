@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stepsmith.arrays import NamedArrays
-from stepsmith.evaluation.baselines import search_rate
+from stepsmith.evaluation.baselines import TUNED_MOMENTS, search_rate
 from stepsmith.evaluation.optimizer_summary import LEARNED, Trial, comparison_of
 from stepsmith.evaluation.racing import shortest_run
 from stepsmith.evaluation.runner import Merit
@@ -24,8 +24,8 @@ from stepsmith.tasks.optimizer import LOSS_FLOOR, OptimizerFamily, OptimizerTask
 
 log = logging.getLogger(__name__)
 
+_MOMENTS = TUNED_MOMENTS | {"epsilon": 1e-8}
 # Settings, and the power of ten at which the search for a rate starts.
-_MOMENTS = {"beta_1": 0.8, "beta_2": 0.98, "epsilon": 1e-8}
 _VARIANTS: dict[str, list[tuple[dict[str, Any], float]]] = {
     "adam": [(_MOMENTS, -2.0)],
     "adafactor": [

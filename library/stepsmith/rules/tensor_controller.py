@@ -145,10 +145,11 @@ def steer(
     size -= _LONG_RUN_POWER * xp.log(total / known_steps)
     by_side = xp.array(-0.5 * np.log(long / _TYPICAL_SIDE), memory.dtype)  # 1/√fan-in
     # An embedding's rows are no fan-in. Its sparsity takes that factor back, and little more.
-    by_use = design["sparsity_power"] * _sparsity(xp, known)
+    sparsity = _sparsity(xp, known)
+    by_use = design["sparsity_power"] * sparsity
     by_shape = xp.minimum(by_side + by_use, xp.maximum(by_side, 0.0) + 0.5)
     # The orthogonal direction puts its whole norm on the rows in use, however few they are.
-    by_shape -= 0.5 * xp.maximum(_sparsity(xp, known) - _CROWDED_SPARSITY, 0.0)
+    by_shape -= 0.5 * xp.maximum(sparsity - _CROWDED_SPARSITY, 0.0)
     size += is_matrix * (by_shape + design["weight_power"] * known.log_theta)
     size = xp.exp(size) * schedule
     shares = [
