@@ -51,5 +51,5 @@ def test_the_pretrained_phi_was_made_by_its_committed_spec():
 def test_a_stored_phi_keeps_its_meaning():
     """Recorded, not derived: it fails if a feature or a constant changes its place or its scale."""
     _, changes = moved(stepsmith.pretrained(), [(3, 3, 2, 8), (20, 6), (6,)], steps=20)
-    recorded = [4.0855, 3.6583, 0.75677]
+    recorded = [4.1258, 3.7384, 0.8428]
     assert [np.linalg.norm(each) for each in changes] == pytest.approx(recorded, rel=1e-3)

@@ -130,6 +130,9 @@ def steer(
     outputs = xp.matmul(phi["output/kernel"], xp.concatenate([features, h], 0))
     reach = xp.array([[_SIZE_REACH]] + [[_REACH]] * (_OUTPUTS - 1), memory.dtype)
     size, momentum, decay, *mix = xp.unstack(reach * xp.tanh(outputs / reach))
+    # A sparse table grows with its steps, and its steps with it: φ may only make those smaller.
+    sparsity = _sparsity(xp, known)
+    size -= xp.minimum(sparsity, 1.0) * xp.maximum(size, 0.0)
 
     design = dict(zip(DESIGN, xp.unstack(phi["design"]), strict=True))
 
@@ -145,7 +148,6 @@ def steer(
     size -= _LONG_RUN_POWER * xp.log(total / known_steps)
     by_side = xp.array(-0.5 * np.log(long / _TYPICAL_SIDE), memory.dtype)  # 1/√fan-in
     # An embedding's rows are no fan-in. Its sparsity takes that factor back, and little more.
-    sparsity = _sparsity(xp, known)
     by_use = design["sparsity_power"] * sparsity
     by_shape = xp.minimum(by_side + by_use, xp.maximum(by_side, 0.0) + 0.5)
     # The orthogonal direction puts its whole norm on the rows in use, however few they are.
