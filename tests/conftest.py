@@ -75,6 +75,12 @@ def real_fashion_mnist():
         pytest.skip("needs Debian's package dataset-fashion-mnist")
 
 
+@pytest.fixture
+def without_xla(monkeypatch):
+    """For runs that end sooner than XLA compiles them, in tests of something else."""
+    monkeypatch.setattr("stepsmith.optimizer_runs.has_room_for_xla", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with servers.Postgres() as server:

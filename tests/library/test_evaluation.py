@@ -93,6 +93,7 @@ def test_luck_on_few_tuning_tasks_does_not_make_fine_tuning_worse_than_doing_not
     assert fine_tuned.mean == pytest.approx(untouched.mean)
 
 
+@pytest.mark.usefixtures("without_xla")
 def test_phi_and_the_baselines_are_scored_on_the_same_tasks():
     result = stepsmith.train(
         optimizer(method={"kind": "sgd"}, evaluation={"baselines": ["adam"]})
@@ -101,6 +102,7 @@ def test_phi_and_the_baselines_are_scored_on_the_same_tasks():
     assert result.baselines[0].curves["loss"][0] == result.learned.curves["loss"][0]
 
 
+@pytest.mark.usefixtures("without_xla")
 def test_a_phi_that_blows_up_is_called_worse_and_its_runs_are_counted():
     method, sizes = {"kind": "sgd", "learning_rate": 1e4}, BOTH | {"long_tasks": 4}
     spec = optimizer(task={"horizon": 20}, method=method, outer={"steps": 1}, evaluation=sizes)
@@ -116,6 +118,7 @@ def test_a_phi_that_blows_up_is_called_worse_and_its_runs_are_counted():
     )
 
 
+@pytest.mark.usefixtures("without_xla")
 def test_divergence_that_only_a_long_run_shows_is_counted():
     """This φ's rate grows with the horizon."""
     phi = stepsmith.train(optimizer(outer={"steps": 1}, evaluation={"tasks": 2})).untrained()
@@ -125,6 +128,7 @@ def test_divergence_that_only_a_long_run_shows_is_counted():
     assert (result.learned.diverged, result.long_horizon.learned.diverged) == (0, 2)
 
 
+@pytest.mark.usefixtures("without_xla")
 def test_an_optimizer_result_has_every_baseline_tuned_for_each_workload():
     names = ["adam", "adafactor", "muon", "untrained"]
     task = {"workloads": 2, "horizon": [30, 60], "width": 16}

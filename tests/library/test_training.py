@@ -50,6 +50,7 @@ def test_meta_training_lowers_the_loss_and_records_every_step(make, method, oute
     assert np.mean(loss[-10:]) < 0.9 * np.mean(loss[:3])
 
 
+@pytest.mark.usefixtures("without_xla")
 def test_the_phi_that_is_kept_is_the_best_on_validation_not_the_last():
     outer = {"steps": 30, "validate_every": 1, "learning_rate": 0.8, "schedule": "constant"}
     trained = stepsmith.train(optimizer(method={"kind": "sgd"}, outer=outer))
@@ -99,6 +100,7 @@ def test_a_stopped_run_resumes_bit_for_bit(spec):
 
 
 @pytest.mark.parametrize("make", [few_shot, optimizer])
+@pytest.mark.usefixtures("without_xla")
 def test_changing_the_test_images_changes_neither_phi_nor_the_tuning(make, monkeypatch):
     spec = make(evaluation={"baselines": ["adam"]})
     before, digits = stepsmith.train(spec), built_in.load_dataset("digits")
@@ -114,9 +116,10 @@ def test_changing_the_test_images_changes_neither_phi_nor_the_tuning(make, monke
 
 
 @pytest.mark.parametrize("name", ["digits-coordinate-lstm", "digits-optimizer"])
+@pytest.mark.usefixtures("without_xla")
 def test_the_optimizer_examples_stay_finite(name):
     spec = read_spec(example_file(name))
-    spec["outer"] = {"steps": 8, "validate_every": 8, "validation_tasks": 2}
+    spec["outer"] = {"steps": 8, "meta_batch": 1, "validate_every": 8, "validation_tasks": 2}
     spec["evaluation"] = {"tasks": 2, "long_tasks": 0, "baselines": []}
     spec["task"] |= {"workloads": 4 if name == "digits-optimizer" else 1}
     trained = stepsmith.train(spec)
@@ -155,6 +158,7 @@ def test_a_diverging_run_names_the_step_and_keeps_its_last_good_phi(tmp_path):
 
 
 @pytest.mark.parametrize("rate", [1e6, 1e300])
+@pytest.mark.usefixtures("without_xla")
 def test_a_phi_that_explodes_has_diverged_even_while_its_loss_is_finite(rate):
     with pytest.raises(DivergedError, match=r"weight of φ grew .* step 1; the weights of step 0"):
         stepsmith.train(optimizer(outer={"steps": 1, "learning_rate": rate}))

@@ -93,6 +93,7 @@ def test_each_epoch_sees_every_example_once_in_a_new_order():
 
 
 @pytest.mark.parametrize("classes", [3, 20])
+@pytest.mark.usefixtures("without_xla")
 def test_a_folder_of_images_is_a_dataset_whether_or_not_it_holds_classes_out(classes, tmp_path):
     written(tmp_path / "pets", class_files(names(classes), 10))
     task = {"datasets": [str(tmp_path / "pets"), "digits"], "workloads": 2, "horizon": 40}
