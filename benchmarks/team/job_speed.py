@@ -1,66 +1,111 @@
 """Steps a second as a job that one stream follows, against `stepsmith.train`.
 
-The two take turns, each in a new process. Each is timed over the last 20 s of 23 s of training.
+A shared machine's speed drifts by more than the gap between the two. So both train at once, and
+take turns of two seconds while the other's processes are frozen. They are timed on the same steps.
 """
 
 import json
-import subprocess
 import sys
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from statistics import median
+from collections.abc import Iterable
+from subprocess import PIPE
+
+import psutil
 
 import stepsmith
 from benchmarks.team.setup import environment, quiet
-from tests.support.service import service
+from tests.support.service import family_of, kill, service
 
-ROUNDS, SECONDS, TIMED_SECONDS = 4, 23, 20
+TURN_SECONDS = 2
 ENDLESS = {"steps": 1_000_000}
-SPECS = {
-    "few_shot on Omniglot": {
-        "task": {"kind": "few_shot", "dataset": "omniglot"},
-        "outer": ENDLESS | {"validate_every": 500},
-    },
-    "sinusoid": {"task": {"kind": "sinusoid"}, "outer": ENDLESS | {"validate_every": 1000}},
+RUNS = {
+    "few_shot on Omniglot": (
+        {
+            "task": {"kind": "few_shot", "dataset": "omniglot"},
+            "outer": ENDLESS | {"validate_every": 500},
+        },
+        (550, 2050),
+    ),
+    "sinusoid": (
+        {"task": {"kind": "sinusoid"}, "outer": ENDLESS | {"validate_every": 500}},
+        (750, 9750),
+    ),
 }
-LOCAL = f"""
-import json, os, sys, time, stepsmith
-times = []
+"""Each spec, and the steps between which it is timed: after the first validation has compiled."""
+LOCAL = """
+import json, sys, stepsmith
 def on_step(step, points):
-    times.append(time.monotonic())
-    if times[-1] - times[0] > {SECONDS}:
-        timed = [each for each in times if each > times[-1] - {TIMED_SECONDS}]
-        print((len(timed) - 1) / (timed[-1] - timed[0]), flush=True)
-        os._exit(0)
+    if step % 10 == 0:
+        print(step, flush=True)
 stepsmith.train(json.loads(sys.argv[1]), on_step=on_step)
 """
 
 
-def in_process(spec: dict, env: dict[str, str]) -> float:
+class Side:
+    """Processes with a clock that runs only in their turns."""
+
+    def __init__(self, process: psutil.Process, steps: Iterable[int], span: tuple[int, int]):
+        self._process, self._span = process, span
+        self._earlier, self._since = 0.0, time.monotonic()
+        self.marks: list[tuple[int, float]] = []
+        self.follower = threading.Thread(target=self._follow, args=[steps], daemon=True)
+        self.follower.start()
+
+    def _follow(self, steps: Iterable[int]) -> None:
+        for step in steps:
+            if step >= self._span[0]:
+                this_turn = time.monotonic() - self._since if self._since else 0
+                self.marks.append((step, self._earlier + this_turn))
+
+    def freeze(self) -> None:
+        for each in family_of(self._process):
+            each.suspend()
+        self._earlier, self._since = self._earlier + time.monotonic() - self._since, None
+
+    def wake(self) -> None:
+        self._since = time.monotonic()
+        for each in family_of(self._process):
+            each.resume()
+
+    def pace(self) -> float | None:
+        for step, seconds in self.marks:
+            if step >= self._span[1]:
+                return (step - self.marks[0][0]) / (seconds - self.marks[0][1])
+        return None
+
+
+def paces(spec: dict, span: tuple[int, int], env: dict[str, str]) -> list[float]:
     command = [sys.executable, "-c", LOCAL, json.dumps(spec)]
-    return float(subprocess.check_output(command, env=env, **quiet(env)))
-
-
-def as_job(spec: dict, env: dict[str, str]) -> float:
-    """A job's `steps_per_second` is its pace over the last 40 flushes, which are those 20 s."""
     with (
         service(env, **quiet(env)) as running,
         stepsmith.Client(str(running.http.base_url)) as client,
-        ThreadPoolExecutor(1) as follower,
+        psutil.Popen(command, env=env, stdout=PIPE, **quiet(env)) as local,
     ):
-        job = client.submit(spec)
-        stream = client.events(job)
-        next(event for event in stream if event.name == "points")
-        follower.submit(list, stream)
-        time.sleep(SECONDS)
-        pace = client.job(job)["steps_per_second"]
+        try:
+            job = client.submit(spec)
+            points = (event.data for event in client.events(job) if event.name == "points")
+            steps = (each["loss"]["steps"][-1] for each in points)
+            sides = [Side(running.process, steps, span), Side(local, map(int, local.stdout), span)]
+            for side in sides:
+                side.freeze()
+            while not all(side.pace() for side in sides):
+                for side in sides:
+                    side.wake()
+                    time.sleep(TURN_SECONDS)
+                    side.freeze()
+        finally:
+            kill(local)
+        sides[0].wake()
         client.cancel(job)
-    return pace
+        sides[0].follower.join()
+    return [side.pace() for side in sides]
 
 
 if __name__ == "__main__":
-    with environment(on_servers=False) as env:
-        for name, spec in SPECS.items():
-            pairs = [(as_job(spec, env), in_process(spec, env)) for _ in range(ROUNDS)]
-            shown = ", ".join(f"{job:.1f}/{local:.1f}" for job, local in pairs)
-            print(f"{name}: median {median(a / b for a, b in pairs):.1%} of {shown}", flush=True)
+    for name, (spec, span) in RUNS.items():
+        with environment(on_servers=False) as env:
+            job, local = paces(spec, span, env)
+        print(
+            f"{name}: {job:.1f} steps a second against {local:.1f}; {job / local:.1%}", flush=True
+        )

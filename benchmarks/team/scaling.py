@@ -22,7 +22,7 @@ def sweep_seconds(workers: int) -> float:
         wait_until(lambda: [each["threads"] for each in client.workers()] == [1] * workers)
         began = time.monotonic()
         sweep = client.wait_for_sweep(client.submit_sweep(SPEC, {"seed": range(6)}))
-        assert sweep["status"] == "succeeded"
+        assert sweep["status"] == "succeeded", sweep["counts"]
         return time.monotonic() - began
 
 

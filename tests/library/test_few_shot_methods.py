@@ -72,6 +72,15 @@ def test_maml_fits_a_sinusoid_better_with_each_step():
     assert curve[-1] == pytest.approx(result.learned.mean)
 
 
+def test_the_default_sinusoid_job_is_stable_from_a_start_with_large_activations():
+    spec = parse_spec({"seed": 4, "task": {"kind": "sinusoid"}, "outer": {"steps": 3000}})
+    trainer = Trainer(spec, family_for(spec))
+    state = trainer.initial_state()
+    for _ in range(100):
+        state, points, _ = trainer.step(state)
+        assert points["loss"] < 100  # predicting zero never costs more than 25
+
+
 def test_a_meta_batch_averages_the_tasks_that_single_steps_would_draw():
     outer = {"optimizer": "sgd", "learning_rate": 1e-12}
     single, batched = (parse_spec(few_shot(outer=outer | {"meta_batch": size})) for size in (1, 3))

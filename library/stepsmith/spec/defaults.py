@@ -78,14 +78,15 @@ def _optimizer_defaults(spec: dict[str, Any]) -> None:
 
 
 def _sinusoid_defaults(spec: dict[str, Any]) -> None:
-    _fill(spec, "model", kind="mlp", norm="none", head="random")
+    # With a random head and twice the rate, as published, the inner steps of some seeds blow up.
+    _fill(spec, "model", kind="mlp", norm="none", head="zero")
     if _peek(spec, "model", "kind") == "mlp":
         _fill(spec, "model", hidden_sizes=[40, 40])
     _fill(spec, "method", kind="maml")
     if _peek(spec, "method", "kind") == "meta_lstm":
         _fill(spec, "method", input_bias=-4.5)
     else:
-        _fill(spec, "method", learning_rate=0.01)
+        _fill(spec, "method", learning_rate=0.005)
     _fill(spec, "outer", steps=10_000, checkpoint_every=1000, validation_tasks=200)
     _size_evaluation(spec, tasks=(50, 10, 1000), tuning_tasks=(500, 4, 50))
 
