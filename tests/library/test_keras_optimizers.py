@@ -181,10 +181,16 @@ def test_the_pretrained_optimizer_compiles_with_xla():
 
 def test_past_total_steps_it_goes_on_gently_and_a_longer_plan_takes_effect():
     model = classifier(learned(20))
-    losses = losses_on_digits(model, epochs=30)
-    assert all(np.diff(losses[2:]) < 0)
+    assert all(np.diff(losses_on_digits(model, epochs=10)) < 0)  # to five times the plan
+
+    def an_epochs_move():
+        before = model.get_weights()[0]
+        losses_on_digits(model, epochs=1)
+        return np.linalg.norm(model.get_weights()[0] - before)
+
+    gentle = an_epochs_move()
     model.optimizer.total_steps = 500
-    assert losses_on_digits(model, epochs=20)[-1] < 0.2 * losses[-1]
+    assert an_epochs_move() > 1.5 * gentle
 
 
 def test_frozen_layers_stay_and_get_no_state():
