@@ -35,7 +35,7 @@ export function curves(signal) {
 
   async function load() {
     const request = ++latestRequest;
-    const wantsMeans = (hasMeans = smoothing.value > 0); // they cost the server a read of every point
+    hasMeans = smoothing.value > 0; // they cost the server a read of every point
     const query = new URLSearchParams({ max_points: POINTS });
     if (from.value > 0) query.set("after", Math.ceil(from.value) - 1);
     if (to.value > 0) query.set("until", Math.ceil(to.value));
@@ -45,7 +45,7 @@ export function curves(signal) {
         const path = `/jobs/${id}/metrics?${query}`, { series } = await call(path);
         // Thinning keeps the extremes, whose average is not the curve's.
         const isThinned = Math.min(step, query.get("until") ?? step) - query.get("after") > POINTS;
-        return { label, series, means: isThinned && wantsMeans ? (await call(`${path}&keep=means`)).series : series };
+        return { label, series, means: isThinned && hasMeans ? (await call(`${path}&keep=means`)).series : series };
       }),
     );
     if (request !== latestRequest || signal.aborted) return;
