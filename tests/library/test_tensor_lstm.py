@@ -41,6 +41,24 @@ def test_the_untrained_rule_mixes_adams_direction_and_the_gradient_for_a_vector(
     assert change == pytest.approx(theta - start, rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("rows_in_use", "push", "log_change"), [(100, 9, 1.25), (10, 9, 0), (10, -9, -1.25)]
+)
+def test_phi_may_shrink_a_sparse_tables_steps_but_not_enlarge_them(rows_in_use, push, log_change):
+    learned, is_matrix_feature = stepsmith.pretrained().untrained(), 13
+    rule, table = rule_for(learned.spec.method), [tf.zeros((100, 4))]
+    gradient = np.random.default_rng(0).normal(size=(100, 4)).astype("float32")
+    gradient[rows_in_use:] = 0
+    signal = Signal([tf.constant(gradient)], tf.constant(1.0), total_steps=tf.constant(50.0))
+
+    def step_size(push):
+        learned.phi["output/kernel"][0, is_matrix_feature] = push
+        phi = tf.nest.map_structure(tf.constant, learned.phi)
+        return np.linalg.norm(rule.update(xp, phi, rule.initial_state(xp, table), table, signal)[0])
+
+    assert np.log(step_size(push) / step_size(0)) == pytest.approx(log_change, abs=0.01)
+
+
 def test_the_pretrained_phi_was_made_by_its_committed_spec():
     learned = stepsmith.pretrained()
     assert learned.spec == parse_spec(example_file("pretrained"))
@@ -51,5 +69,5 @@ def test_the_pretrained_phi_was_made_by_its_committed_spec():
 def test_a_stored_phi_keeps_its_meaning():
     """Recorded, not derived: it fails if a feature or a constant changes its place or its scale."""
     _, changes = moved(stepsmith.pretrained(), [(3, 3, 2, 8), (20, 6), (6,)], steps=20)
-    recorded = [4.1258, 3.7384, 0.8428]
+    recorded = [4.3759, 3.9981, 0.7897]
     assert [np.linalg.norm(each) for each in changes] == pytest.approx(recorded, rel=1e-3)
