@@ -1,6 +1,6 @@
 """The weights file: φ, and all that is needed to use it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
@@ -30,8 +30,15 @@ class Metadata(BaseModel):
 class Weights:
     phi: NamedArrays
     metadata: Metadata
+    stored: bytes | None = field(default=None, repr=False, compare=False)
+    """The file that it was read from.
+
+    A job's tasks derive from the bytes of its `init_from`, so no later release may rewrite them.
+    """
 
     def to_bytes(self) -> bytes:
+        if self.stored is not None:
+            return self.stored
         return tensor_file.encode(_KIND, self.phi, self.metadata.model_dump(mode="json"))
 
     @classmethod
@@ -45,7 +52,7 @@ class Weights:
     def from_bytes(cls, content: bytes) -> "Weights":
         phi, document = tensor_file.decode(_KIND, content)
         try:
-            return cls(phi, Metadata.model_validate(document))
+            return cls(phi, Metadata.model_validate(document), content)
         except ValidationError as error:
-            field = ".".join(map(str, error.errors()[0]["loc"]))
-            raise WeightsError(f"has a field that this stepsmith cannot read, {field}") from None
+            name = ".".join(map(str, error.errors()[0]["loc"]))
+            raise WeightsError(f"has a field that this stepsmith cannot read, {name}") from None

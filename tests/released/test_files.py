@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import stepsmith
+from stepsmith import tensor_file
+from stepsmith.weights import Weights
 from tests.released import recipes
 from tests.released.recipes import PIXELS, RELEASE
 
@@ -68,3 +70,13 @@ def test_a_keras_model_with_phi_goes_on_as_it_would_have():
 def test_a_keras_model_with_adafactor_and_conditional_norm_goes_on_as_it_would_have():
     weights = recipes.ten_keras_steps(keras_model(name := "adafactor-conditional-norm.keras"))
     assert_as_released(name, np.concatenate([each.ravel() for each in weights]))
+
+
+def test_a_file_keeps_its_bytes_when_the_spec_gains_a_field():
+    """A job's tasks derive from the bytes of its `init_from`."""
+    phi, document = tensor_file.decode(
+        "weights", (RELEASE / "few-shot-conv4.safetensors").read_bytes()
+    )
+    del document["spec"]["task"]["flip"]
+    older = tensor_file.encode("weights", phi, document)
+    assert Weights.from_bytes(older).to_bytes() == older

@@ -6,8 +6,6 @@ import time
 
 import numpy as np
 
-import stepsmith
-from stepsmith.data.dataset import class_marks, split_digest
 from stepsmith.errors import DivergedError
 from stepsmith.evaluation.adaptation import AdaptationEvaluator
 from stepsmith.evaluation.optimizers import OptimizerEvaluator
@@ -17,12 +15,12 @@ from stepsmith.runtime import device_name, tf
 from stepsmith.spec import JobSpec
 from stepsmith.spec.named import earlier_weights
 from stepsmith.tasks import family_for
-from stepsmith.tasks.few_shot import FewShotFamily
 from stepsmith.tasks.optimizer import OptimizerFamily
 from stepsmith.training.observer import Observer, Stopped
+from stepsmith.training.provenance import Provenance
 from stepsmith.training.state import Best, TrainingState
 from stepsmith.training.trainer import Trainer
-from stepsmith.weights import Metadata, Weights
+from stepsmith.weights import Weights
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +37,8 @@ class Run:
         with tf.device(self._device):
             self.family = family_for(spec, resources)
         self._latest: TrainingState | None = None
-        self._digest = split_digest(self.family.datasets)
         earlier = earlier_weights(spec.init_from, resources)
-        self._trained_classes = set(earlier.metadata.trained_classes if earlier else [])
-        for dataset in self.family.datasets if spec.outer.steps else []:
-            self._trained_classes |= class_marks(dataset.parts["train"])
+        self._provenance = Provenance(spec, self.family, earlier)
         family, device, on_progress = self.family, self._device, self._on_progress
         self._trainer = trainer = Trainer(spec, family, device, earlier, on_progress)
         self._evaluator = (
@@ -87,9 +82,9 @@ class Run:
         log.info("Testing the weights of step %d on %d tasks", weights.metadata.step, sizes.tasks)
         protocol = Protocol(
             transductive=False,
-            unseen_classes=self._tests_unseen_classes(),
-            test_examples=self._test_examples(),
-            split_digest=self._digest,
+            unseen_classes=self._provenance.tests_unseen_classes(),
+            test_examples=self._provenance.test_examples(),
+            split_digest=self._provenance.split_digest,
             tuning_tasks=sizes.tuning_tasks,
             weights_step=weights.metadata.step,
         )
@@ -101,18 +96,7 @@ class Run:
     def weights(self, state: TrainingState) -> Weights:
         """The best φ on validation; before the first validation, the latest."""
         chosen = state.best or state
-        metadata = Metadata(
-            spec=self._spec,
-            preprocessing=next((each.preprocessing for each in self.family.datasets), None),
-            dataset_digest=self._digest,
-            trained_classes=sorted(self._trained_classes),
-            step=chosen.step,
-            versions={
-                "stepsmith": stepsmith.__version__,
-                "tensorflow": tf.__version__,
-                "numpy": np.__version__,
-            },
-        )
+        metadata = self._provenance.metadata(chosen.step)
         return Weights({name: np.asarray(value) for name, value in chosen.phi.items()}, metadata)
 
     def _step(self, state: TrainingState, previous: TrainingState) -> TrainingState:
@@ -146,20 +130,6 @@ class Run:
         if state.best is None or merit > state.best.merit:
             state = state._replace(best=Best(state.step, state.phi, merit))
         return state, points
-
-    def _test_examples(self) -> int | None:
-        if not isinstance(self.family, FewShotFamily):
-            return None
-        return sum(len(each.images) for each in self.family.datasets[0].parts["test"])
-
-    def _tests_unseen_classes(self) -> bool:
-        if isinstance(self.family, OptimizerFamily):
-            return False
-        if not self.family.datasets:
-            return True  # every task is drawn anew
-        judged = self.family.datasets[0]
-        marks = class_marks(judged.parts["test"], images=None)
-        return judged.unseen_classes and self._trained_classes.isdisjoint(marks)
 
     def _checkpoint(self, state: TrainingState) -> None:
         self._observer.on_checkpoint(state, self.weights(state))
