@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stepsmith_cli.options import AsJson, Changes, Dataset, ResultFile
+from stepsmith_cli.options import AsJson, Changes, Dataset, ResultFile, SameNames
 from stepsmith_cli.terminal import print_table
 
 Out = Annotated[Path, typer.Option(dir_okay=False, help="Where to save φ.")]
@@ -62,12 +62,13 @@ def predict(
     export: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Save the classifier as a .keras model.")
     ] = None,
+    folders: SameNames = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn classes from a few examples, and print each image's likeliest labels."""
     from stepsmith_cli.predict import run_prediction
 
-    if not run_prediction(weights, support, images or [], export, as_json):
+    if not run_prediction(weights, support, images or [], export, folders, as_json):
         raise typer.Exit(1)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import stepsmith
 from stepsmith.errors import InputError
 from stepsmith.ingest.entries import folder_entries
+from stepsmith.ingest.layout import Folders
 from stepsmith.ingest.report import report_skipped
 from stepsmith.ingest.support import read_support
 from stepsmith_cli.terminal import load_tensorflow_quietly, printable, warn
@@ -17,12 +18,17 @@ _LABELS_SHOWN = 3
 
 
 def run_prediction(
-    weights: Path, support_folder: Path, images: list[Path], export: Path | None, as_json: bool
+    weights: Path,
+    support_folder: Path,
+    images: list[Path],
+    export: Path | None,
+    folders: Folders | None,
+    as_json: bool,
 ) -> bool:
     """Whether every image could be read. One that cannot does not stop the others."""
     if not images and not export:
         raise InputError("name the images to classify, or a file to --export")
-    learned, support = stepsmith.load(weights), read_support(support_folder)
+    learned, support = stepsmith.load(weights), read_support(support_folder, folders)
     report_skipped([each.model_dump() for each in support.skipped], warn)
     load_tensorflow_quietly()
     classifier = learned.adapt(support.images, support.labels)

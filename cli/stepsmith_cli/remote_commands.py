@@ -13,7 +13,7 @@ from stepsmith import paths
 from stepsmith.errors import ServiceError
 from stepsmith.status import Status
 from stepsmith_cli import listings
-from stepsmith_cli.options import AsJson, Changes, Dataset, ResultFile, Spec
+from stepsmith_cli.options import AsJson, Changes, Dataset, ResultFile, SameNames, Spec
 from stepsmith_cli.terminal import byte_progress, load_tensorflow_quietly, printable, warn
 
 JobId = Annotated[str, typer.Argument(metavar="JOB")]
@@ -26,11 +26,12 @@ def upload(
     path: Annotated[Path, typer.Argument(help="A folder, zip or tar of class folders, or an npz.")],
     name: Annotated[str | None, typer.Option(help="By default, the name of PATH.")] = None,
     seed: Annotated[int, typer.Option(help="Decides the split.")] = 0,
+    folders: SameNames = None,
     as_json: AsJson = False,
 ) -> None:
     """Send labelled images, and print the dataset's id."""
     with stepsmith.Client() as client, byte_progress("sending", "reading the images") as show:
-        dataset = client.upload(path, name, seed=seed, on_progress=show)
+        dataset = client.upload(path, name, seed=seed, folders=folders, on_progress=show)
     _show(dataset, as_json, listings.print_upload)
 
 

@@ -11,6 +11,7 @@ from stepsmith.data.dataset import split_digest
 from stepsmith.data.preprocessing import ImageSource
 from stepsmith.errors import InputError
 from stepsmith.family import Family
+from stepsmith.ingest.layout import Folders
 from stepsmith.randomness import generator
 from stepsmith.resources import PRETRAINED_PATH
 from stepsmith.result import Result
@@ -78,6 +79,7 @@ class Learned:
         evaluation: Mapping[str, Any] | None = None,
         inner_steps: int | None = None,
         family: Family | None = None,
+        folders: Folders | None = None,
         **task: Any,
     ) -> Result:
         """Compare φ with the baselines again: on another dataset, or with other `task` fields.
@@ -105,11 +107,15 @@ class Learned:
             "outer": {"steps": 0},
             "evaluation": dict(evaluation or {}),
         }
-        with LocalResources({_THIS: self._weights}, family) as resources:
+        with LocalResources({_THIS: self._weights}, family, folders) as resources:
             return train_with(parse_spec(with_family(spec, family), resources), resources).result
 
     def test_episodes(
-        self, dataset: str | PathLike[str] | None = None, count: int | None = None
+        self,
+        dataset: str | PathLike[str] | None = None,
+        count: int | None = None,
+        *,
+        folders: Folders | None = None,
     ) -> Iterator["Episode"]:
         """The episodes behind a few-shot result, for checking it. For an upload, give its path."""
         self._require_kind("few_shot", "test_episodes")
@@ -119,7 +125,7 @@ class Learned:
         task, preprocessing = self.spec.task, self.metadata.preprocessing
         assert isinstance(task, FewShotTaskSpec)
         assert preprocessing is not None
-        with LocalResources() as resources:
+        with LocalResources(folders=folders) as resources:
             data = resources.dataset(os.fspath(dataset or task.dataset), task.split, preprocessing)
         # With extra datasets, the digest covers those too.
         if not task.extra_datasets and split_digest([data]) != self.metadata.dataset_digest:

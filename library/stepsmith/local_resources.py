@@ -15,6 +15,7 @@ from stepsmith.data.preprocessing import Preprocessing
 from stepsmith.errors import InputError
 from stepsmith.family import Family
 from stepsmith.ingest.build import build_dataset_file
+from stepsmith.ingest.layout import Folders
 from stepsmith.ingest.report import report_skipped
 from stepsmith.resources import Resources
 from stepsmith.weights import Weights
@@ -26,11 +27,14 @@ class LocalResources(Resources, ExitStack):
     """Each path is read once, into a temporary file that lasts as long as the `with` block."""
 
     def __init__(
-        self, known_weights: dict[str, Weights] | None = None, family: Family | None = None
+        self,
+        known_weights: dict[str, Weights] | None = None,
+        family: Family | None = None,
+        folders: Folders | None = None,
     ) -> None:
         ExitStack.__init__(self)
         self._weights = known_weights or {}
-        self._family = family
+        self._family, self._folders = family, folders
         self._files: dict[str, tuple[IO[bytes], Index]] = {}
 
     def family(self, name: str) -> Family:
@@ -56,6 +60,6 @@ class LocalResources(Resources, ExitStack):
             source = Path(path) if os.path.isdir(path) else self.enter_context(open(path, "rb"))  # noqa: SIM115
             # In the home, since the system's temporary folder is often memory.
             file = self.enter_context(tempfile.TemporaryFile(dir=paths.home()))  # noqa: SIM115
-            self._files[name] = file, (index := build_dataset_file(source, file))
+            self._files[name] = file, (index := build_dataset_file(source, file, 0, self._folders))
             report_skipped([each.model_dump() for each in index.skipped], log.warning)
         return self._files[name]

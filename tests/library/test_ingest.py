@@ -18,15 +18,16 @@ from stepsmith.data.facts import PARTS
 from stepsmith.errors import DatasetUnavailableError, InputError, TooLargeError
 from stepsmith.ingest import limits
 from stepsmith.ingest.build import build_dataset_file
+from stepsmith.ingest.layout import AmbiguousLayoutError
 from tests.support.images import class_files, encoded, names, npz, picture, tarred, written, zipped
 
 LABELS = ["café", "кошка", "犬"]
 CLEAN = class_files(LABELS)
 
 
-def ingest(source, seed=0):
+def ingest(source, seed=0, folders=None):
     source = io.BytesIO(source) if isinstance(source, bytes) else source
-    index = build_dataset_file(source, out := io.BytesIO(), seed)
+    index = build_dataset_file(source, out := io.BytesIO(), seed, folders)
     return index, read_dataset(out, index.facts.preprocessing)
 
 
@@ -106,7 +107,7 @@ def test_few_classes_are_split_by_example():
 @given(sizes=st.lists(st.integers(1, 6), min_size=2, max_size=12), seed=st.integers(0, 9))
 def test_a_split_loses_no_image_and_keeps_groups_together(sizes, seed):
     labels = [f"group{n}/{name}" for n, size in enumerate(sizes) for name in names(size)]
-    index, dataset = ingest(zipped(class_files(labels, 3)), seed)
+    index, dataset = ingest(zipped(class_files(labels, 3)), seed, "separate")
     assert sum(len(each.images) for part in PARTS for each in dataset.parts[part]) == 3 * sum(sizes)
     groups = [{each.group for each in dataset.parts[part]} for part in PARTS]
     if index.facts.unseen_classes:
@@ -132,6 +133,13 @@ def test_many_classes_are_split_by_class_as_the_seed_says():
         ("seg_train/seg_train/", "validation/", "seg_test/seg_test/"),
         ("train/images/", "val_set/val/", "Test/test/"),
         ("project/data/train/", "project/data/val/", "project/data/test/"),
+        ("train/", "dev/", "eval/"),
+        ("train/", "eval/", "test/"),
+        ("train/", "test/", "hold-out/"),
+        ("base/", "val/", "novel/"),
+        ("metatrain/", "metaval/", "metatest/"),
+        ("train2017/", "val2017/", "test_seen/"),
+        ("entraînement/", "Validación/", "测试集/"),
     ],
 )
 def test_given_splits_are_kept(folders):
@@ -144,11 +152,24 @@ def test_given_splits_are_kept(folders):
 
 
 @pytest.mark.parametrize(
-    "layout", ["{part}/{label}/{file}", "{label}/{part}/{file}"], ids=["above", "below"]
+    "layout",
+    ["{part}/{label}/{file}", "{label}/{part}/{file}", "{part}_{label}/{file}"],
+    ids=["above", "below", "in one name"],
 )
-@pytest.mark.parametrize("held_out", ["test", "val"])
-def test_two_folders_that_share_classes_get_validation_from_the_training_images(layout, held_out):
-    files = class_files("ab", 10, "train/") | class_files("ab", 3, f"{held_out}/", first=10)
+@pytest.mark.parametrize(
+    ("train", "held_out"),
+    [
+        *(("train", name) for name in ("test", "val", "eval", "dev", "holdout", "HeldOut")),
+        ("trainset", "testset"),
+        ("TrainImages", "TestImages"),
+        ("TRAININGDATA", "VALIDATIONDATA"),
+        ("images_background", "images_evaluation"),
+    ],
+)
+def test_two_folders_that_share_classes_get_validation_from_the_training_images(
+    layout, train, held_out
+):
+    files = class_files("ab", 10, f"{train}/") | class_files("ab", 3, f"{held_out}/", first=10)
     fields = ("part", "label", "file")
     files = renamed(
         lambda name: layout.format(**dict(zip(fields, name.split("/"), strict=True))), files
@@ -171,6 +192,42 @@ def test_shared_classes_are_never_called_unseen_however_they_are_wrapped(train, 
     files = class_files("ab", 6, train) | class_files(test_labels, 2, test, first=6)
     facts = ingest(zipped(files | {"docs/figure.png": encoded(picture("figure", 0))}))[0].facts
     assert (facts.splits["test"].examples, facts.unseen_classes) == (4, False)
+
+
+def by_day(*days):
+    return {
+        name: data
+        for number, day in enumerate(days)
+        for name, data in class_files(names(6), 2, f"{day}/", first=2 * number).items()
+    }
+
+
+@pytest.mark.parametrize(
+    "days", [("day0", "day1", "day2"), ("train", "kept_aside"), ("train/a", "train/b", "test/c")]
+)
+def test_the_same_names_in_several_folders_are_never_doubled_unsaid(days):
+    readings = rf"/class00'.*`merge`.*\(6 classes\).*`separate`.*\({6 * len(days)} classes\)"
+    with pytest.raises(AmbiguousLayoutError, match=readings):
+        ingest(zipped(by_day(*days)))
+
+
+def test_folders_of_the_same_name_are_merged_or_kept_apart_as_the_user_says():
+    files = renamed(lambda name: name.replace("1/class", "1/Class"), by_day("day0", "day1", "day2"))
+    merged, separate = (ingest(zipped(files), folders=each)[0] for each in ("merge", "separate"))
+    assert merged.facts == ingest(zipped(class_files(names(6), 6)))[0].facts
+    assert (separate.facts.classes, separate.facts.unseen_classes) == (18, True)
+    with pytest.raises(InputError, match="'merge' or 'separate', not 'both'"):
+        ingest(zipped(files), folders="both")
+
+
+def test_a_folder_of_the_same_name_inside_every_class_is_no_question():
+    assert ingest(zipped(class_files(["cat/images", "dog/images"])))[0].facts.classes == 2
+
+
+def test_letter_case_tells_classes_apart_only_within_a_part():
+    files = class_files(["Cat", "A", "a"], 6, "train/")
+    _, dataset = ingest(zipped(files | class_files(["cat", "A", "a"], 2, "test/", first=6)))
+    assert list(class_names(dataset).values()) == [["A", "Cat", "a"]] * 3
 
 
 @pytest.mark.parametrize("folder", ["test", "test/unknown", "test/test"])

@@ -24,6 +24,7 @@ from stepsmith.client.documents import (
 )
 from stepsmith.client.transport import Transport, new_key
 from stepsmith.errors import InputError, ServiceError
+from stepsmith.ingest.layout import Folders
 from stepsmith.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
 from stepsmith.ingest.packing import pack_folder
 from stepsmith.result import Result
@@ -180,11 +181,16 @@ class Client:
         name: str | None = None,
         *,
         seed: int = 0,
+        folders: Folders | None = None,
         on_progress: Progress = lambda done, total: None,
     ) -> Dataset:
-        """A folder, zip, tar or npz. Returns the dataset, whose `id` a spec can name."""
+        """A folder, zip, tar or npz. Returns the dataset, whose `id` a spec can name.
+
+        `folders` is `merge` if `day0/cat` and `day1/cat` are one class, and `separate` if two.
+        """
         source = Path(path).expanduser()
         query = {"name": source.resolve().name[:200] if name is None else name, "seed": seed}
+        query |= {"folders": folders} if folders else {}
         if not source.is_dir():
             with source.open("rb") as file:
                 return self._send(file, query, on_progress)

@@ -18,9 +18,11 @@ LARGEST_DEFAULT_SIDE = 32
 _SMALLEST_DEFAULT_SIDE = 4
 
 
-def build_dataset_file(source: Path | IO[bytes], out: IO[bytes], seed: int = 0) -> Index:
+def build_dataset_file(
+    source: Path | IO[bytes], out: IO[bytes], seed: int = 0, folders: layout.Folders | None = None
+) -> Index:
     findings = read_source(source, out)
-    examples = labelled_examples(findings)
+    examples = labelled_examples(findings, folders)
     examples = list(_without_leaks(split(examples, seed), findings.skipped))
     parts = {part: _classes(examples, part) for part in PARTS}
     seen = {each.name.casefold() for each in (*parts["train"], *parts["validation"])}
@@ -39,9 +41,9 @@ def build_dataset_file(source: Path | IO[bytes], out: IO[bytes], seed: int = 0) 
     return index
 
 
-def labelled_examples(findings: Findings) -> list[Example]:
+def labelled_examples(findings: Findings, folders: layout.Folders | None) -> list[Example]:
     """In the order of their paths. Those that lie in no class's folder join the skipped."""
-    places, examples = layout.places({path[:-1] for path, _ in findings.pictures}), []
+    places, examples = layout.places({path[:-1] for path, _ in findings.pictures}, folders), []
     for path, picture in sorted(findings.pictures):
         if place := places.get(path[:-1]):
             examples.append(Example("/".join(path), picture, place))

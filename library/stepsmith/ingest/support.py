@@ -8,6 +8,7 @@ from typing import NamedTuple
 from stepsmith.data.dataset_file import Skipped, read_picture
 from stepsmith.data.viewing import Pixels
 from stepsmith.ingest.build import labelled_examples
+from stepsmith.ingest.layout import Folders
 from stepsmith.ingest.reading import read_source
 
 
@@ -17,11 +18,11 @@ class Support(NamedTuple):
     skipped: list[Skipped]
 
 
-def read_support(path: Path) -> Support:
+def read_support(path: Path, folders: Folders | None = None) -> Support:
     """As a dataset is read, so that the two cannot differ."""
     with nullcontext(path) if path.is_dir() else path.open("rb") as source:
         findings = read_source(source, thumbnails := io.BytesIO())
-    examples = labelled_examples(findings)
+    examples = labelled_examples(findings, folders)
     return Support(
         [read_picture(thumbnails, example.picture) for example in examples],
         [example.place.name for example in examples],
