@@ -12,12 +12,12 @@ from stepsmith.data.catalog import BUILT_IN, STANDARD
 from stepsmith.data.dataset_file import Skipped
 from stepsmith.data.facts import DatasetFacts, Part
 from stepsmith.result import Document, Figure
-from stepsmith.status import Status
+from stepsmith.spec.task_key import task_key
+from stepsmith.status import Phase, Status
 from stepsmith_shared.datasets import Upload
 from stepsmith_shared.jobs import Job
-from stepsmith_shared.routing import needs_of
 from stepsmith_shared.thinning import Series
-from stepsmith_shared.workers import live_workers, routes_taken_by
+from stepsmith_shared.waiting import reasons_to_wait
 
 
 class JobError(Document):
@@ -29,8 +29,12 @@ class JobDocument(Document):
     id: str
     name: str
     status: Status
+    phase: Phase | None
+    """What it is doing, if it is running."""
     spec: dict[str, Any]
     """With every default filled in."""
+    task_key: str
+    """The same for jobs whose scores are of the same task, and so may be ranked together."""
     step: int
     """The last outer step whose points can be read."""
     attempt: int
@@ -38,19 +42,25 @@ class JobDocument(Document):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    run_seconds: float | None
+    """The time that it has spent running, over all attempts."""
     error: JobError | None
     has_weights: bool
     """Whether φ can be downloaded."""
+    weights_step: int | None
+    """The outer step of the φ that would be downloaded."""
     waiting_for: str | None
-    """If it is queued and no live worker can run it: what it needs."""
+    """What holds it up, if it is queued and no idle worker is about to take it."""
     worker_id: str | None
     """Of its last attempt."""
     sweep_id: str | None
     sweep_values: dict[str, Any] | None
     """What its sweep set, by field."""
     steps_per_second: float | None
+    evaluation_progress: float | None
+    """From 0 to 1, once evaluation has begun."""
     seconds_left: float | None
-    """Of training, at that pace. The evaluation comes after."""
+    """Of its present phase."""
 
     @classmethod
     def of(cls, connection: sa.Connection, job: Job) -> "JobDocument":
@@ -58,17 +68,16 @@ class JobDocument(Document):
 
     @classmethod
     def each_of(cls, connection: sa.Connection, jobs: Sequence[Job]) -> list["JobDocument"]:
-        live = live_workers(connection) if any(job.status == "queued" for job in jobs) else []
-        served = routes_taken_by(each.worker for each in live)
+        reasons = reasons_to_wait(connection, jobs)
 
         def derived(job: Job) -> dict[str, Any]:
-            is_stranded = job.status == "queued" and job.route not in served
             left, pace = job.spec["outer"]["steps"] - job.step, job.steps_per_second
             return {
                 "name": job.spec["name"],
+                "task_key": task_key(job.spec),
                 "has_weights": job.weights_path is not None,
-                "waiting_for": needs_of(job.route) if is_stranded else None,
-                "seconds_left": left / pace if pace else None,
+                "waiting_for": reasons.get(job.id),
+                "seconds_left": left / pace if pace else job.evaluation_seconds_left,
             }
 
         return [cls.model_validate(vars(job) | derived(job)) for job in jobs]

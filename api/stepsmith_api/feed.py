@@ -23,7 +23,9 @@ from stepsmith_shared.tables import jobs
 POLL_SECONDS = 0.25
 MAX_STEPS_IN_AN_EVENT = 5_000
 
-_STATE = (jobs.c.status, jobs.c.attempt, jobs.c.step, jobs.c.cancel_requested)
+STATUS_FIELDS = ("status", "attempt", "cancel_requested", "phase", "evaluation_progress")
+"""A stream sends the job again when one of these changes."""
+_STATE = [jobs.c[name] for name in ("step", *STATUS_FIELDS)]
 
 
 class Update(NamedTuple):

@@ -1,4 +1,4 @@
-"""What an attempt writes while it trains. Every transaction starts with the fence."""
+"""What an attempt writes while it trains and evaluates. Every transaction starts with the fence."""
 
 import hashlib
 from collections.abc import Sequence
@@ -19,9 +19,10 @@ class Attempt:
     database: Database
     storage: Storage
     job: Job
-    _checkpoint_step: int = 0
+    _reached: tuple[int, int] = (0, 0)
+    """Of the last checkpoint: its step, and the work items of the evaluation that it holds."""
 
-    def start_from(self, step: int, checkpoint_path: str | None) -> None:
+    def start_from(self, step: int, checkpoint_path: str | None, evaluated: int = 0) -> None:
         """Make the job's record agree with the checkpoint that was loaded."""
         # Checkpoints newer than the loaded one were unreadable, and must not count as the fallback.
         known = self.job.checkpoint_paths
@@ -34,20 +35,41 @@ class Attempt:
                 return job
 
         self._adopt(through_outages(write))
-        self._checkpoint_step = step
+        self._reached = step, evaluated
 
     def append_points(
         self, rows: Sequence[metrics.StepPoints], steps_per_second: float | None = None
     ) -> None:
-        def write() -> None:
-            with self.database.write() as connection:
-                fence(connection, self.job, step=rows[-1][0], steps_per_second=steps_per_second)
-                metrics.append_points(connection, self.job.id, rows)
+        training = {"phase": "training", "steps_per_second": steps_per_second}
 
-        through_outages(write)
+        def write() -> Job:
+            with self.database.write() as connection:
+                job = fence(
+                    connection, self.job, step=rows[-1][0], evaluation_progress=None, **training
+                )
+                metrics.append_points(connection, job.id, rows)
+                return job
+
+        self._adopt(through_outages(write))
+
+    def report_evaluation(self, done: float, seconds_left: float | None) -> None:
+        """A new attempt counts from 0 again as it skips finished work, which is not shown."""
+        self._record(
+            phase="evaluating",
+            evaluation_progress=max(done, self.job.evaluation_progress or 0.0),
+            evaluation_seconds_left=seconds_left,
+            steps_per_second=None,
+        )
 
     def save(
-        self, step: int, checkpoint: bytes, weights: bytes, merit: float | None = None
+        self,
+        step: int,
+        checkpoint: bytes,
+        weights: bytes,
+        merit: float | None = None,
+        *,
+        weights_step: int | None = None,
+        evaluated: int = 0,
     ) -> None:
         """Files go to this attempt's own paths, and the job points at them once they are whole."""
         files = {
@@ -55,34 +77,34 @@ class Attempt:
             self._path("weights", weights): weights,
         }
         checkpoint_path, weights_path = files
-        through_outages(self._check_fence)  # a worker that wakes too late should write no file
+        self._record()  # only the fence, as a worker that wakes too late should write no file
         for path in files.keys() - _files_of(self.job):
             self.storage.write(path, files[path])
         values = _checkpoint_columns(
             list(dict.fromkeys([checkpoint_path, *self.job.checkpoint_paths]))
         )
-        progress = {"crashes": 0} if step > self._checkpoint_step else {}
-        scored = {"weights_path": weights_path, "merit": merit}
+        progress = {"crashes": 0} if (step, evaluated) > self._reached else {}
+        scored = {"weights_path": weights_path, "weights_step": weights_step, "merit": merit}
+        # If this fails the files stay, to be cleaned up: a commit may have landed unanswered.
+        self._record(**scored, **values, **progress)
+        self._reached = step, evaluated
 
+    def _record(self, **values: object) -> None:
         def write() -> Job:
             with self.database.write() as connection:
-                return fence(connection, self.job, **scored, **values, **progress)
+                return fence(connection, self.job, **values)
 
-        # If this fails the files stay, to be cleaned up: a commit may have landed unanswered.
         self._adopt(through_outages(write))
-        self._checkpoint_step = step
 
     def _adopt(self, job: Job) -> None:
         before, self.job = self.job, job
         self._let_go(_files_of(before) - _files_of(job))
 
     def _let_go(self, paths: set[str]) -> None:
+        if not paths:
+            return
         with suppress(StorageError):  # they only take space, and are cleaned up later
             self.storage.remove(paths)
-
-    def _check_fence(self) -> None:
-        with self.database.write() as connection:
-            fence(connection, self.job)
 
     def _path(self, kind: str, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()[:16]

@@ -5,8 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stepsmith.status import Status
+from stepsmith.status import Phase, Status
 from stepsmith_shared.rows import newest_first, row_by_id
+from stepsmith_shared.search import folded
 from stepsmith_shared.tables import jobs
 
 
@@ -32,6 +33,11 @@ class Job:
     steps_per_second: float | None
     sweep_id: str | None
     sweep_values: dict[str, Any] | None
+    phase: Phase | None
+    evaluation_progress: float | None
+    evaluation_seconds_left: float | None
+    run_seconds: float | None
+    weights_step: int | None
 
     @property
     def checkpoint_paths(self) -> list[str]:
@@ -55,15 +61,15 @@ def list_jobs(
     sweep_id: str | None = None,
     search: str | None = None,
 ) -> list[Job]:
-    """The newest first. `search` is a part of the name, or the start of the id."""
+    """The newest first. `search` is a part of the name or task kind, or the start of the id."""
     query = newest_first(COLUMNS, limit, before)
     if status is not None:
         query = query.where(jobs.c.status == status)
     if sweep_id is not None:
         query = query.where(jobs.c.sweep_id == sweep_id)
-    if search:
-        in_name = jobs.c.spec["name"].as_string().icontains(search, autoescape=True)
-        query = query.where(in_name | jobs.c.id.startswith(search, autoescape=True))
+    if text := folded(search or "").strip():
+        in_text = jobs.c.search_text.contains(text, autoescape=True)
+        query = query.where(in_text | jobs.c.id.startswith(text, autoescape=True))
     return [Job(*row) for row in connection.execute(query)]
 
 

@@ -19,9 +19,10 @@ def on_gpu(route: str) -> str:
     return _route("gpu", route.partition(".")[2])
 
 
-def needs_of(route: str) -> str:
+def needs_of(route: str, *, free: bool = False) -> str:
     device, _, family = route.partition(".")
-    worker = {"auto": "a worker", "cpu": "a CPU worker", "gpu": "a GPU worker"}[device]
+    noun = {"auto": "worker", "cpu": "CPU worker", "gpu": "GPU worker"}[device]
+    worker = f"a free {noun}" if free else f"a {noun}"
     return f"{worker} with the task family {family} installed" if family else worker
 
 

@@ -33,6 +33,13 @@ jobs = sa.Table(
     sa.Column("merit", sa.Double),  # the best validation so far; greater is better
     sa.Column("sweep_id", sa.Text),
     sa.Column("sweep_values", sa.JSON(none_as_null=True)),
+    sa.Column("phase", sa.Text),  # of a running job
+    sa.Column("evaluation_progress", sa.Double),
+    sa.Column("evaluation_seconds_left", sa.Double),
+    sa.Column("run_seconds", sa.Double),  # over all attempts, up to renewed_at
+    sa.Column("renewed_at", sa.Double),  # when the lease was last taken or renewed
+    sa.Column("weights_step", sa.Integer),
+    sa.Column("search_text", sa.Text, nullable=False, server_default=""),
     sa.UniqueConstraint("id", name="jobs_id_key"),
     sa.UniqueConstraint("idempotency_key", name="jobs_idempotency_key_key"),
     sa.CheckConstraint(
@@ -45,7 +52,7 @@ jobs = sa.Table(
     sa.CheckConstraint(
         "(status = 'succeeded') = (result IS NOT NULL)", name="succeeded_has_result"
     ),
-    sa.Index("jobs_by_status", "status", "number"),
+    sa.Index("jobs_by_status", "status", "number", "route"),
     sa.Index("jobs_by_sweep", "sweep_id", "number"),
     sqlite_autoincrement=True,  # a deleted job's number must not come back in a page cursor
 )
@@ -115,6 +122,20 @@ sweeps = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# What a sweep keeps of its deleted jobs, so that its status and its ranks stay as they were.
+# Jobs that were deleted before this table existed have no number and no spec.
+deleted_jobs = sa.Table(
+    "deleted_jobs",
+    metadata,
+    sa.Column("sweep_id", sa.Text, sa.ForeignKey("sweeps.id", ondelete="CASCADE"), nullable=False),
+    sa.Column("number", sa.Integer),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("sweep_values", sa.JSON, nullable=False),
+    sa.Column("merit", sa.Double),
+    sa.Column("spec", sa.JSON(none_as_null=True)),
+    sa.Index("deleted_jobs_by_sweep", "sweep_id"),
+)
+
 workers = sa.Table(
     "workers",
     metadata,
@@ -126,6 +147,15 @@ workers = sa.Table(
     sa.Column("threads", sa.Integer, nullable=False),
     sa.Column("families", sa.JSON, nullable=False),
     sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("memory_bytes", sa.BigInteger),
+)
+
+# Browsers that have signed in, by the digest of their cookie.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
     sa.Column("expires_at", sa.Double, nullable=False),
 )
 

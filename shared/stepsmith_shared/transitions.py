@@ -20,10 +20,16 @@ from stepsmith_shared.job_log import append_log
 from stepsmith_shared.jobs import COLUMNS, Job, get_job
 from stepsmith_shared.leftovers import note_leftovers
 from stepsmith_shared.routing import route_of
+from stepsmith_shared.search import search_text_of
 from stepsmith_shared.storage.layout import job_folder
-from stepsmith_shared.tables import jobs
+from stepsmith_shared.tables import deleted_jobs, jobs
 
 HAS_EXPIRED = (jobs.c.status == "running") & (jobs.c.lease_expires_at < now())
+
+# Time counts only under an unbroken lease: a dead worker or a sleeping laptop runs nothing.
+_RUN_SECONDS_BY_NOW = jobs.c.run_seconds + sa.case(
+    (jobs.c.lease_expires_at >= now(), now() - jobs.c.renewed_at), else_=0.0
+)
 
 
 def submit(
@@ -37,6 +43,7 @@ def submit(
     hold_datasets(connection, spec)
     values = {"id": job_id or new_id(), "spec": spec, "route": route_of(spec), **sweep}
     start = {"status": "queued", "step": 0, "attempt": 0, "crashes": 0, "cancel_requested": False}
+    start |= {"run_seconds": 0.0, "search_text": search_text_of(spec)}
     job = Job(*insert_once(connection, jobs, COLUMNS, idempotency_key, values | start))
     if job.spec != spec:
         raise KeyReusedError(f"this Idempotency-Key made job {job.id}, from a different spec")
@@ -77,6 +84,10 @@ def delete(connection: sa.Connection, job_id: str) -> None:
     job = get_job(connection, job_id, lock=True)
     if job.status not in ENDED:
         raise ConflictError(f"job {job.id} is {job.status}; cancel it first")
+    if job.sweep_id:
+        names = deleted_jobs.c.keys()
+        kept = sa.select(*(jobs.c[name] for name in names)).where(jobs.c.id == job.id)
+        connection.execute(deleted_jobs.insert().from_select(names, kept))
     connection.execute(jobs.delete().where(jobs.c.id == job.id))
     note_leftovers(connection, job_folder(job.id))
 
@@ -91,8 +102,10 @@ def claim(
         connection,
         (jobs.c.number == oldest.with_for_update(skip_locked=True).scalar_subquery()) & is_open,
         status="running",
+        phase="starting",
         attempt=jobs.c.attempt + 1,
         worker_id=worker_id,
+        renewed_at=now(),
         lease_expires_at=now() + lease_seconds,
         started_at=sa.func.coalesce(jobs.c.started_at, now()),
     )
@@ -111,12 +124,14 @@ def fence(connection: sa.Connection, mine: Job, **values: Any) -> Job:
 
 
 def renew_lease(connection: sa.Connection, mine: Job, lease_seconds: float) -> Job:
-    return fence(connection, mine, lease_expires_at=now() + lease_seconds)
+    lease = {"renewed_at": now(), "lease_expires_at": now() + lease_seconds}
+    return fence(connection, mine, run_seconds=_RUN_SECONDS_BY_NOW, **lease)
 
 
 def succeed(connection: sa.Connection, mine: Job, result: str) -> Job:
     spent = {"checkpoint_path": None, "previous_checkpoint_path": None}
-    return _move(connection, fence(connection, mine), "succeeded", result=result, **spent)
+    job = fence(connection, mine, evaluation_progress=1.0)
+    return _move(connection, job, "succeeded", result=result, **spent)
 
 
 def fail(connection: sa.Connection, mine: Job, code: str, message: str) -> Job:
@@ -152,8 +167,9 @@ def _move(connection: sa.Connection, job: Job, status: Status, **values: Any) ->
     """Into any status but `running`. The caller holds the row."""
     if job.status == "running":
         note_leftovers(connection, job_folder(job.id))
-    cleared = dict.fromkeys(["lease_expires_at", "steps_per_second", "error"])
-    cleared["cancel_requested"] = False
+    of_the_attempt = ["lease_expires_at", "phase", "steps_per_second", "evaluation_seconds_left"]
+    cleared = dict.fromkeys([*of_the_attempt, "error"])
+    cleared |= {"cancel_requested": False, "run_seconds": _RUN_SECONDS_BY_NOW}
     finished_at = now() if status in ENDED else None
     moved = _update(
         connection, jobs.c.id == job.id, status=status, finished_at=finished_at, **cleared | values

@@ -20,6 +20,8 @@ class Worker:
     gpu: str | None
     threads: int
     families: list[str]
+    memory_bytes: int | None = None
+    """Of its machine."""
 
     @property
     def routes(self) -> set[str]:

@@ -24,6 +24,7 @@ def test_a_stream_follows_a_job_from_the_queue_to_its_end(http, backend):
     assert brief(next(stream)) == ("status", "running")
     attempt.append_points(losses([1, 2]))
     assert brief(next(stream)) == ("points", [1, 2])
+    assert next(stream)[2]["phase"] == "training"
     attempt.append_points(losses([3], lambda _: math.nan))
     change(backend, transitions.fail, attempt.job, "diverged", "at step 3")
     assert [brief(event) for event in stream] == [("points", [3]), ("status", "failed")]

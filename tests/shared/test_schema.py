@@ -53,9 +53,8 @@ def test_an_upgrade_keeps_the_jobs_and_their_curves(database_url):
         config.attributes["connection"] = connection
         command.upgrade(config, "0002")
         start = {"step": 0, "attempt": 0, "crashes": 0, "cancel_requested": False, "created_at": 0}
-        connection.execute(
-            jobs.insert().values(id="a", spec={"device": "gpu"}, status="queued", **start)
-        )
+        spec = {"name": "", "device": "gpu", "task": {"kind": "sinusoid"}}
+        connection.execute(jobs.insert().values(id="a", spec=spec, status="queued", **start))
         chunk = {"job_id": "a", "name": "loss", "first_step": 1, "last_step": 1000}
         connection.execute(metric_chunks.insert().values(**chunk, points=bytes(4000)))
     migrate(database)

@@ -5,6 +5,8 @@ import signal
 import socket
 import sys
 
+import psutil
+
 from stepsmith.family import installed_families
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.ids import new_id
@@ -28,5 +30,6 @@ worker = Worker(
     gpu=slot.gpu,
     threads=slot.threads,
     families=installed_families(),
+    memory_bytes=psutil.virtual_memory().total,
 )
 run_worker(Backend(read_settings()), worker)

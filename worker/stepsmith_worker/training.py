@@ -104,6 +104,9 @@ class _JobObserver(Observer):
     def on_checkpoint(self, state: TrainingState, weights: Weights) -> None:
         self.writer.add_checkpoint(state, weights)
 
+    def on_evaluation(self, done: float, seconds_left: float | None) -> None:
+        self.writer.add_evaluation(done, seconds_left)
+
     def keep_going(self) -> bool:
         self.writer.raise_any_failure()
         if time.monotonic() >= self._next_report:

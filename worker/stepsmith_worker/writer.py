@@ -1,4 +1,4 @@
-"""A job's points and checkpoints, written by a thread of their own so that training never waits."""
+"""A job's points, checkpoints and progress. A thread writes them, so that the job never waits."""
 
 import math
 import threading
@@ -21,6 +21,7 @@ class Writer:
         self._attempt, self._settings = attempt, settings
         self._points: deque[StepPoints] = deque()
         self._checkpoint: deque[tuple[TrainingState, Weights]] = deque(maxlen=1)  # the latest
+        self._evaluation: deque[tuple[float, float | None]] = deque(maxlen=1)
         self._last_step = (0, 0.0)
         self._recent_steps: deque[tuple[int, float]] = deque(maxlen=_PACE_FLUSHES)
         self._flushing = threading.Lock()
@@ -34,6 +35,9 @@ class Writer:
     def add_checkpoint(self, state: TrainingState, weights: Weights) -> None:
         self._checkpoint.append((state, weights))
 
+    def add_evaluation(self, done: float, seconds_left: float | None) -> None:
+        self._evaluation.append((done, seconds_left))
+
     def raise_any_failure(self) -> None:
         if self._failure:
             raise self._failure
@@ -42,12 +46,15 @@ class Writer:
         with self._flushing:
             self.raise_any_failure()
             try:
-                # Taken before the points, so that a checkpoint is never ahead of the curve.
+                # Taken before the points, so that neither is ever ahead of the curve.
+                evaluation = self._evaluation.pop() if self._evaluation else None
                 checkpoint = self._checkpoint.pop() if self._checkpoint else None
                 if rows := [self._points.popleft() for _ in range(len(self._points))]:
                     self._attempt.append_points(rows, self._steps_per_second())
                 if checkpoint:
                     self._save(*checkpoint)
+                if evaluation:
+                    self._attempt.report_evaluation(*evaluation)
             except Exception as error:
                 self._failure = error
                 raise
@@ -56,7 +63,9 @@ class Writer:
         files, merit = (state.to_bytes(), weights.to_bytes()), state.best and state.best.merit[0]
         known = merit if isinstance(merit, float) and math.isfinite(merit) else None
         patiently(
-            lambda: self._attempt.save(state.step, *files, known),
+            lambda: self._attempt.save(
+                state.step, *files, known, weights_step=weights.metadata.step
+            ),
             self._settings.storage_wait_seconds,
         )
 

@@ -11,7 +11,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from stepsmith.status import ENDED
 from stepsmith_api.dependencies import TheJob
-from stepsmith_api.feed import POLL_SECONDS, Feed, Watch
+from stepsmith_api.feed import POLL_SECONDS, STATUS_FIELDS, Feed, Watch
 from stepsmith_api.problems import documented
 from stepsmith_shared.database import OUTAGE
 from stepsmith_shared.errors import NotFoundError
@@ -56,7 +56,7 @@ async def stream_events(
             yield _event("points", update.points, cursor)
         if cursor.step < now.step:  # an ending comes after all the points
             continue
-        if (status := (now.status, now.attempt, now.cancel_requested)) != last_status:
+        if (status := [getattr(now, name) for name in STATUS_FIELDS]) != last_status:
             last_status = status
             yield _event("status", now.model_dump_json(), cursor)
         if now.status in ENDED:

@@ -1,4 +1,4 @@
-"""Many jobs from one spec, ranked and cancelled as one."""
+"""Many jobs from one spec, ranked, cancelled and resumed as one."""
 
 import logging
 
@@ -72,8 +72,8 @@ def list_sweeps(backend: TheBackend, limit: PageSize = 50, cursor: PageCursor = 
     """The newest first."""
     with backend.database.read() as connection:
         found = sweeps.list_sweeps(connection, limit + 1, cursor)
-        members = sweeps.members_of(connection, found[:limit])
-    items = [SweepSummary.of(sweep, members[sweep.id]) for sweep in found[:limit]]
+        tallies = sweeps.tallies_of(connection, found[:limit])
+    items = [SweepSummary.of(sweep, tallies[sweep.id]) for sweep in found[:limit]]
     return SweepPage(items=items, next=next_cursor(found, limit))
 
 
@@ -92,6 +92,20 @@ def cancel_sweep(sweep_id: str, backend: TheBackend) -> SweepDocument:
         return _document(connection, sweep)
 
 
+@router.post("/{sweep_id}/resume", responses=documented(404, 409, 422, 429))
+def resume_sweep(sweep_id: str, backend: TheBackend, afterwards: BackgroundTasks) -> SweepDocument:
+    """Queue its cancelled and failed jobs again. Each goes on from its last checkpoint."""
+    with backend.database.write() as connection:
+        sweep = sweeps.get_sweep(connection, sweep_id)
+        resumed = sweeps.resume_sweep(connection, sweep)
+        transitions.refuse_a_longer_queue(connection, backend.settings.max_queued_jobs)
+        document = _document(connection, sweep)
+    for job in resumed:
+        log.info("Job %s: queued again, in sweep %s", job.id, sweep_id)
+    afterwards.add_task(backend.doorbell.ring, [job.route for job in resumed])
+    return document
+
+
 @router.delete("/{sweep_id}", status_code=204, responses=documented(404, 409, 422))
 def delete_sweep(sweep_id: str, backend: TheBackend) -> None:
     """With its jobs, once all have ended."""
@@ -103,4 +117,4 @@ def delete_sweep(sweep_id: str, backend: TheBackend) -> None:
 
 
 def _document(connection: sa.Connection, sweep: sweeps.Sweep) -> SweepDocument:
-    return SweepDocument.of(sweep, sweeps.members_of(connection, [sweep])[sweep.id])
+    return SweepDocument.ranked(sweep, sweeps.members_of(connection, sweep))

@@ -20,6 +20,8 @@ class WorkerDocument(Document):
     gpu: str | None
     """As `CUDA_VISIBLE_DEVICES` names it on that host."""
     threads: int
+    memory_bytes: int | None
+    """Of its machine."""
     families: list[str]
     """The task families that are installed there."""
     started_at: datetime

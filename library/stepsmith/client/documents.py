@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from stepsmith.status import Status
+from stepsmith.status import Phase, Status
 
 
 class JobError(TypedDict):
@@ -14,26 +14,33 @@ class Job(TypedDict):
     id: str
     name: str
     status: Status
+    phase: Phase | None
     spec: dict[str, Any]
+    task_key: str
     step: int
     attempt: int
     cancel_requested: bool
     created_at: str
     started_at: str | None
     finished_at: str | None
+    run_seconds: float | None
     error: JobError | None
     has_weights: bool
+    weights_step: int | None
     waiting_for: str | None
     worker_id: str | None
     sweep_id: str | None
     sweep_values: dict[str, Any] | None
     steps_per_second: float | None
+    evaluation_progress: float | None
     seconds_left: float | None
 
 
 class Setting(TypedDict):
     values: dict[str, Any]
+    task_key: str | None
     jobs: list[str]
+    deleted: int
     succeeded: int
     rank: int | None
     mean: float | None
@@ -45,6 +52,7 @@ class Sweep(TypedDict):
     name: str
     status: Status
     counts: dict[Status, int]
+    deleted: int
     created_at: str
     values: dict[str, list[Any]]
     metric: str
@@ -80,6 +88,7 @@ class Worker(TypedDict):
     device: Literal["cpu", "gpu"]
     gpu: str | None
     threads: int
+    memory_bytes: int | None
     families: list[str]
     started_at: str
     job_id: str | None

@@ -1,0 +1,48 @@
+"""What holds a queued job up."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from stepsmith_shared.jobs import Job
+from stepsmith_shared.routing import needs_of
+from stepsmith_shared.tables import jobs
+from stepsmith_shared.workers import live_workers, routes_taken_by
+
+
+def reasons_to_wait(connection: sa.Connection, some: Sequence[Job]) -> dict[str, str]:
+    """A noun phrase by job id, for each queued job that no idle worker is about to take."""
+    queued = [job for job in some if job.status == "queued"]
+    live, reasons = live_workers(connection) if queued else [], {}
+    for route in {job.route for job in queued}:
+        waiting = [job for job in queued if job.route == route]
+        able = [each for each in live if route in each.worker.routes]
+        if not able:
+            reasons |= {job.id: needs_of(route) for job in waiting}
+            continue
+        idle = sum(each.job_id is None for each in able)
+        rivals = routes_taken_by(each.worker for each in able)
+        for job, ahead in zip(waiting, _jobs_ahead(connection, waiting, rivals), strict=True):
+            if ahead >= idle:
+                reasons[job.id] = f"{needs_of(route, free=True)}; {_place_in_line(ahead)}"
+    return reasons
+
+
+def _jobs_ahead(connection: sa.Connection, waiting: Sequence[Job], routes: set[str]) -> list[int]:
+    """For each job, the older queued ones on these routes. Both queries read only an index."""
+    numbers = [job.number for job in waiting]
+    in_line = (jobs.c.status == "queued") & jobs.c.route.in_(routes)
+    older = sa.select(sa.func.count()).where(in_line, jobs.c.number < min(numbers))
+    among = sa.select(jobs.c.number).where(
+        in_line, jobs.c.number.between(min(numbers), max(numbers))
+    )
+    before_all = connection.execute(older).scalar_one()
+    line = connection.scalars(among.order_by(jobs.c.number)).all()
+    return [before_all + bisect_left(line, number) for number in numbers]
+
+
+def _place_in_line(ahead: int) -> str:
+    if not ahead:
+        return "it is next in the queue"
+    return "1 job is ahead of it" if ahead == 1 else f"{ahead} jobs are ahead of it"
