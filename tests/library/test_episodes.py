@@ -87,7 +87,8 @@ def test_a_pool_fills_an_episode_from_small_groups():
     images = np.arange(6, dtype=np.uint8).reshape(6, 1, 1, 1, 1).repeat(2, 1)
     classes = [ImageClass(str(n), images[n], f"group{n // 3}") for n in range(6)]
     pool, rng = ClassPool(classes, rotations=False), np.random.default_rng(0)
-    assert sorted(pool.episode(rng, 6, 1, 1, from_a_group=2).support.images.ravel()) == [*range(6)]
+    support, _ = pool.draw(rng, 6, 1, 1, from_a_group=2).episode()
+    assert sorted(support.images.ravel()) == [*range(6)]
 
 
 def test_a_lake_episode_stays_within_one_alphabet_and_is_never_turned(real_omniglot):

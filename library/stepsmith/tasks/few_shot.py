@@ -20,7 +20,7 @@ from stepsmith.tasks import adaptation
 from stepsmith.tasks.adaptation import AdaptationTask
 from stepsmith.tasks.augmentation import augmented
 from stepsmith.tasks.base import Examples
-from stepsmith.tasks.episodes import ClassPool, Episode
+from stepsmith.tasks.episodes import ClassPool, Draw, Episode
 
 _TRAINING_CLASSES_FROM_A_GROUP = 16
 """The classes of a group are alike, and telling those apart teaches most."""
@@ -70,14 +70,17 @@ class FewShotFamily:
         return family
 
     def episode(self, part: Part, index: int) -> Episode:
+        return self.draw(part, index).episode()
+
+    def draw(self, part: Part, index: int) -> Draw:
         task, rng = self._task, generator(self._spec.seed, part, index)
         if part != "train":
             from_a_group = task.ways if self.datasets[0].within_groups else 1
             pool = self._held_out[part]
-            return pool.episode(rng, task.ways, task.shots, task.queries, from_a_group)
+            return pool.draw(rng, task.ways, task.shots, task.queries, from_a_group)
         pool = self._training[index % len(self._training)]
         ways = min(task.train_ways, len(pool))
-        return pool.episode(
+        return pool.draw(
             rng, ways, task.shots, task.train_queries, _TRAINING_CLASSES_FROM_A_GROUP
         )
 
