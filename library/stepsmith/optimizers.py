@@ -113,8 +113,9 @@ class LearnedOptimizer(RuleOptimizer):
         rule = exported_rule(method, total_steps)
         super().__init__(rule, {"method": method, "phi": phi}, learning_rate, **options)
         self._phi_items = tuple((name, np.array(value, np.float32)) for name, value in phi.items())
-        # A variable, so that a compiled step sees a change. 0 is none.
-        self._horizon = self.add_variable((), dtype="int32", name="total_steps")
+        # A variable, so that a compiled step sees a change; 0 stands for none. "int" is int64 in
+        # TensorFlow, which keeps int32 variables on the host, where a GPU's step cannot read them.
+        self._horizon = self.add_variable((), dtype="int", name="total_steps")
         self._horizon.assign(total_steps or 0)
 
     @property

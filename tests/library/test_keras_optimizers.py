@@ -179,6 +179,13 @@ def test_the_pretrained_optimizer_compiles_with_xla():
     assert losses_on_digits(classifier(learned(100), jit_compile=True), epochs=10)[-1] < 0.1
 
 
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_no_variable_is_an_int32_which_tensorflow_would_keep_off_a_gpu(name):
+    optimizer = OPTIMIZERS[name]()
+    optimizer.build([keras.Variable(np.zeros((6, 4), "float32"))])
+    assert {variable.dtype for variable in optimizer.variables} == {"float32", "int64"}
+
+
 def test_past_total_steps_it_goes_on_gently_and_a_longer_plan_takes_effect():
     model = classifier(learned(20))
     assert all(np.diff(losses_on_digits(model, epochs=10)) < 0)  # to five times the plan
