@@ -17,7 +17,16 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 import tensorflow as tf
 
-__all__ = ["compiled", "device_name", "fastest", "has_room_for_xla", "own_process", "tf", "xp"]
+__all__ = [
+    "compiled",
+    "device_name",
+    "fastest",
+    "has_room_for_xla",
+    "is_tracing_for_xla",
+    "own_process",
+    "tf",
+    "xp",
+]
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +38,11 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 def compiled(function: Function, *, xla: bool = False) -> Function:
     return cast(Function, tf.function(function, autograph=False, jit_compile=xla))
+
+
+def is_tracing_for_xla() -> bool:
+    """Whether XLA will compile the operations that are being traced."""
+    return tf.__internal__.get_enclosing_xla_context() is not None
 
 
 def has_room_for_xla() -> bool:

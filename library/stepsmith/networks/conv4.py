@@ -1,10 +1,11 @@
 """The four-block convolutional network of the few-shot literature (Vinyals et al., 2016)."""
 
+import math
 from dataclasses import dataclass
 
 from stepsmith.arrays import Array, NamedArrays
 from stepsmith.networks.base import NORM_EPSILON, Network
-from stepsmith.runtime import tf
+from stepsmith.runtime import is_tracing_for_xla, tf
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,11 @@ class Conv4(Network):
         return tf.nn.conv2d(x, kernel, 1, "SAME")
 
     def _pool(self, x: Array) -> Array:
-        return tf.nn.max_pool2d(x, 2, 2, self.padding) if min(x.shape[1:3]) >= 2 else x
+        if min(x.shape[1:3]) < 2:
+            return x
+        if is_tracing_for_xla():
+            return _pooled_by_maxima(x, self.padding)
+        return tf.nn.max_pool2d(x, 2, 2, self.padding)
 
     def _batch_norm_block(
         self,
@@ -36,6 +41,23 @@ class Conv4(Network):
             y, _, _ = tf.compat.v1.nn.fused_batch_norm(y, gain, offset, epsilon=NORM_EPSILON)
             return self._pool(y)
         return super()._batch_norm_block(block, x, kernel, gain, offset, context)
+
+
+def _pooled_by_maxima(x: Array, padding: str) -> Array:
+    """2×2 max pooling of [images, height, width, channels], with derivatives that suit XLA.
+
+    XLA refuses the first derivative of `max_pool2d` under determinism, and its second derivative
+    compares only 16 bits of each value. In a plain graph `max_pool2d` is exact, and faster.
+    """
+    _, height, width, channels = x.shape
+    if padding == "SAME":
+        x = tf.pad(x, [[0, 0], [0, height % 2], [0, width % 2], [0, 0]], constant_values=-math.inf)
+    rows, columns = x.shape[1] // 2, x.shape[2] // 2
+    windows = tf.reshape(x[:, : 2 * rows, : 2 * columns], [-1, rows, 2, columns, 2, channels])
+    # Like `max_pool2d`, `maximum` gives a tie's gradient to the first; `reduce_max` would split it.
+    left, right = tf.unstack(windows, axis=4)
+    top, bottom = tf.unstack(tf.maximum(left, right), axis=2)
+    return tf.maximum(top, bottom)
 
 
 def _moments_from_patches(images: Array, kernel: Array) -> tuple[Array, Array]:
