@@ -9,7 +9,8 @@ from contextlib import ExitStack
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.logs import log_to_stderr
 from stepsmith_shared.settings import read_settings
-from stepsmith_worker.slots import Slot, plan_slots, running_slots, visible_gpus
+from stepsmith_worker.gpus import chosen_gpus
+from stepsmith_worker.slots import Slot, plan_slots, running_slots
 
 
 def prepared_backend() -> Backend:
@@ -18,8 +19,7 @@ def prepared_backend() -> Backend:
 
 
 def slots_for(cpu_slots: int, gpus: str) -> list[Slot]:
-    named = [] if gpus == "none" else [gpu.strip() for gpu in gpus.split(",") if gpu.strip()]
-    return plan_slots(cpu_slots, visible_gpus() if gpus == "all" else list(dict.fromkeys(named)))
+    return plan_slots(cpu_slots, chosen_gpus(gpus))
 
 
 def run_until_stopped(address: tuple[str, int] | None, slots: list[Slot]) -> None:

@@ -8,7 +8,7 @@ import joblib
 import psutil
 import pytest
 
-from stepsmith.runtime import fastest, tf
+from stepsmith.runtime import fastest, is_tracing_for_xla, tf
 from stepsmith_worker.slots import plan_slots
 from tests.support.service import command, descendant, environment, service
 from tests.support.specs import few_shot, optimizer
@@ -36,14 +36,15 @@ def test_cpu_slots_split_the_cores_evenly(monkeypatch):
 
 
 def test_a_gpu_job_goes_to_a_slot_that_is_pinned_to_its_gpu(tmp_path):
-    with service(environment(tmp_path), "serve", "--gpus", "5") as running:
+    env = environment(tmp_path) | {"CUDA_VISIBLE_DEVICES": "14,15"}
+    with service(env, "serve", "--gpus", "1") as running:
         wait_until(lambda: len(running.http.get("/workers").json()["items"]) == 2)
         job_id = running.submit(few_shot(device="gpu"))
         child = descendant(running.process, "stepsmith_worker.child")
-        assert child.environ()["CUDA_VISIBLE_DEVICES"] == "5"
+        assert child.environ()["CUDA_VISIBLE_DEVICES"] == "15"
         job = running.wait_for_end(job_id)
         workers = {each["id"]: each for each in running.http.get("/workers").json()["items"]}
-    assert (job["error"]["code"], workers[job["worker_id"]]["gpu"]) == ("device_unavailable", "5")
+    assert (job["error"]["code"], workers[job["worker_id"]]["gpu"]) == ("device_unavailable", "15")
 
 
 def test_a_sweep_spreads_over_slots_and_is_ranked_on_validation(tmp_path):
@@ -117,7 +118,7 @@ for spec in (few_shot(outer={"meta_batch": 2, "steps": 2}), optimizer(outer={"st
 
 def test_on_a_gpu_xla_is_tried_and_given_up_where_it_cannot_compile():
     def is_in_xla():
-        return tf.constant(tf.__internal__.get_enclosing_xla_context() is not None)
+        return tf.constant(is_tracing_for_xla())
 
     assert (bool(fastest(is_in_xla, "/GPU:0")()), bool(fastest(is_in_xla, "/CPU:0")())) == (
         True,

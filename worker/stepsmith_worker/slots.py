@@ -2,9 +2,7 @@
 
 import logging
 import os
-import shutil
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -47,22 +45,6 @@ def plan_slots(cpu_slots: int, gpus: Sequence[str]) -> list[Slot]:
         cores = allowed[number * threads : (number + 1) * threads] if can_pin else None
         slots.append(Slot(gpu=None, threads=threads, cores=cores))
     return slots
-
-
-def visible_gpus() -> list[str]:
-    """Those that TensorFlow can use. Another process asks, as it could never be unloaded."""
-    if not shutil.which("nvidia-smi"):
-        return []
-    script = "from stepsmith.runtime import tf; print(len(tf.config.list_physical_devices('GPU')))"
-    asked = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
-    if asked.returncode:
-        raise SetupError(
-            f"TensorFlow does not start: {asked.stderr.strip().rpartition(chr(10))[2]}"
-        )
-    count, named = int(asked.stdout), os.environ.get("CUDA_VISIBLE_DEVICES")
-    if not count and named is None:
-        log.warning("TensorFlow can use no GPU here; the `gpu` extra has its libraries")
-    return named.split(",")[:count] if named else list(map(str, range(count)))
 
 
 @contextmanager
