@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: install demo test lint
@@ -7,7 +6,7 @@ install: .venv/.installed
 
 # uv only reads the lock file. pip does the installing, so its index settings apply.
 .venv/.installed: pyproject.toml uv.lock
-	$(PYTHON) -m venv .venv
+	python=$$(sh scripts/find-python.sh) && "$$python" -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv export --quiet --frozen --all-groups --no-hashes --output-file .venv/locked.txt
 	$(BIN)/python -m pip install --no-deps --progress-bar off --requirement .venv/locked.txt

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from stepsmith_cli.options import AsJson, Changes, Dataset, ResultFile, SameNames
+from stepsmith_cli.platforms import refuse_windows
 from stepsmith_cli.terminal import print_table
 
 Out = Annotated[Path, typer.Option(dir_okay=False, help="Where to save φ.")]
@@ -14,6 +15,7 @@ Out = Annotated[Path, typer.Option(dir_okay=False, help="Where to save φ.")]
 
 def demo(out: Out = Path("stepsmith-demo.safetensors")) -> None:
     """Meta-train an optimizer on a service of its own, then use it in a Keras model."""
+    refuse_windows("demo")
     from stepsmith_cli.demo import run_demo
 
     run_demo(out)
