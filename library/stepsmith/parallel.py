@@ -6,14 +6,14 @@ from functools import cache
 from typing import TypeVar
 
 from stepsmith.runtime import tf
-from stepsmith.spec.memory import TASKS_AT_ONCE
+from stepsmith.spec.memory import tasks_at_once
 
 T = TypeVar("T")
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(TASKS_AT_ONCE, "task")
+    return ThreadPoolExecutor(tasks_at_once(), "task")
 
 
 def on_all_cores(work: Callable[[int], T], indices: Sequence[int], device: str) -> list[T]:

@@ -30,20 +30,21 @@ def submit(backend, key=None, spec=None):
     return change(backend, transitions.submit, stored, key)
 
 
-def claim(backend, lease_seconds=300):
-    return change(backend, transitions.claim, lease_seconds, "a worker", {"auto"})
+def claim(backend, lease_seconds=300, worker=None):
+    worker_id, routes = (worker.id, worker.routes) if worker else ("a worker", {"auto"})
+    return change(backend, transitions.claim, lease_seconds, worker_id, routes)
 
 
-def announce(backend, device="cpu", families=(), seconds=300):
-    worker = Worker(new_id(), "host", 1, device, None, 1, list(families))
+def announce(backend, device="cpu", families=(), seconds=300, threads=1, memory_bytes=None):
+    worker = Worker(new_id(), "host", 1, device, None, threads, list(families), memory_bytes)
     change(backend, workers.announce, worker, seconds)
     return worker
 
 
-def begin_attempt(backend, from_step=0, lease_seconds=300):
-    job = claim(backend, lease_seconds)
+def begin_attempt(backend, from_step=0, lease_seconds=300, worker=None, evaluated=0):
+    job = claim(backend, lease_seconds, worker)
     attempt = Attempt(backend.database, backend.storage, job)
-    attempt.start_from(from_step, job.checkpoint_path)
+    attempt.start_from(from_step, job.checkpoint_path, evaluated)
     return attempt
 
 

@@ -1,6 +1,7 @@
 """How much memory a job needs. `benchmarks/memory.py` measures real ones."""
 
 import math
+from typing import Protocol, runtime_checkable
 
 import joblib
 
@@ -13,28 +14,44 @@ from stepsmith.spec.named import earlier_weights, facts_of, preprocessing_for, s
 from stepsmith.spec.tasks import FewShotTaskSpec, SinusoidTaskSpec
 from stepsmith.spec.workloads import BuiltInWorkloads, NetworkChoice
 
-TASKS_AT_ONCE: int = min(joblib.cpu_count(), 8)
+_MOST_TASKS_AT_ONCE = 8
 _TENSORFLOW = 2**30
 _GRAPHS = 2**27  # compiled, for one workload
 _FLOAT = 4
 
 
+@runtime_checkable
+class OnAnotherMachine(Protocol):
+    """Resources for a job that runs elsewhere than where its spec is checked."""
+
+    @property
+    def cores(self) -> int: ...
+
+
+def tasks_at_once(cores: int | None = None) -> int:
+    """On that many cores, or by default on those of this process."""
+    return min(cores or int(joblib.cpu_count()), _MOST_TASKS_AT_ONCE)
+
+
 def needed_bytes(spec: JobSpec, resources: Resources) -> int:
     """A user's own models are not known here, and count as nothing."""
     task, needed = spec.task, 0
+    at_once = tasks_at_once(resources.cores if isinstance(resources, OnAnotherMachine) else None)
     if isinstance(task, FewShotTaskSpec):
         sources = sources_of(task, resources)
         shape = preprocessing_for(task, sources, earlier_weights(spec.init_from, resources)).shape
         needed = sum(each.facts.examples for each in sources) * math.prod(shape)
-        needed += _FLOAT * _episode_floats(spec, task, shape)
+        needed += _FLOAT * _episode_floats(spec, task, shape, at_once)
     elif isinstance(task, SinusoidTaskSpec):
-        needed = _FLOAT * _episode_floats(spec, task, (1,))
+        needed = _FLOAT * _episode_floats(spec, task, (1,), at_once)
     elif isinstance(task, BuiltInWorkloads):
-        needed = _workload_bytes(spec, task, resources)
+        needed = _workload_bytes(spec, task, resources, at_once)
     return _TENSORFLOW + needed
 
 
-def _workload_bytes(spec: JobSpec, task: BuiltInWorkloads, resources: Resources) -> int:
+def _workload_bytes(
+    spec: JobSpec, task: BuiltInWorkloads, resources: Resources, at_once: int
+) -> int:
     datasets = facts_of(task, resources)
     loaded = sum(each.examples * math.prod(each.preprocessing.shape) for each in datasets)
     native = max(each.preprocessing.height for each in datasets)
@@ -61,11 +78,11 @@ def _workload_bytes(spec: JobSpec, task: BuiltInWorkloads, resources: Resources)
 
     held, running = map(max, zip(*map(floats, task.networks), strict=True))
     workloads = task.workloads + min(task.workloads, spec.evaluation.tasks)
-    return int(loaded + workloads * (_FLOAT * held + _GRAPHS) + TASKS_AT_ONCE * _FLOAT * running)
+    return int(loaded + workloads * (_FLOAT * held + _GRAPHS) + at_once * _FLOAT * running)
 
 
 def _episode_floats(
-    spec: JobSpec, task: FewShotTaskSpec | SinusoidTaskSpec, input_shape: Shape
+    spec: JobSpec, task: FewShotTaskSpec | SinusoidTaskSpec, input_shape: Shape, at_once: int
 ) -> int:
     method, blocks = spec.method, spec.network.blocks(input_shape)
     ways, train_ways, train_queries = 1, 1, task.queries
@@ -83,5 +100,5 @@ def _episode_floats(
     training = (
         train_ways * (task.shots + train_queries) * sum(kept) + method.inner_steps * inner_step
     )
-    at_once = min(spec.outer.meta_batch, TASKS_AT_ONCE) if spec.outer.steps else 0
-    return max(at_once * training, TASKS_AT_ONCE * testing)
+    training_at_once = min(spec.outer.meta_batch, at_once) if spec.outer.steps else 0
+    return max(training_at_once * training, at_once * testing)
