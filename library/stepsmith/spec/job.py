@@ -3,7 +3,7 @@
 import unicodedata
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from stepsmith.spec.base import Integer, Name, Section
 from stepsmith.spec.estimators import EstimatorSpec
@@ -19,6 +19,12 @@ def _one_line_of_text(name: str) -> str:
     return name
 
 
+EXAMPLE_JOB: dict[str, Any] = {
+    "task": {"kind": "few_shot", "dataset": "digits"},
+    "outer": {"steps": 200},
+}
+"""For the API's reference, which would otherwise make up a body from every field's type."""
+
 Title = Annotated[str, Field(max_length=200), AfterValidator(_one_line_of_text)]
 
 
@@ -28,6 +34,8 @@ def _section() -> Any:
 
 class JobSpec(Section):
     """A meta-training job. Only `task` is required."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE_JOB]})
 
     name: Title = ""
     """One line, for people to read."""

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from stepsmith.errors import Problem, SpecError
 from stepsmith.resources import Resources
 from stepsmith.series import metric_of
 from stepsmith.spec.base import Section
-from stepsmith.spec.job import JobSpec, Title
+from stepsmith.spec.job import EXAMPLE_JOB, JobSpec, Title
 from stepsmith.spec.parsing import field_problems, parse_spec
 from stepsmith.spec.reading import SpecSource, read_spec
 
@@ -21,9 +21,17 @@ MAX_SWEEP_JOBS = 256
 
 FieldPath = Annotated[str, Field(pattern=r"^[a-z0-9_]{1,40}(\.[a-z0-9_]{1,40}){0,3}$")]
 
+_EXAMPLE: dict[str, Any] = {
+    "name": "rates",
+    "spec": EXAMPLE_JOB,
+    "values": {"outer.learning_rate": [0.003, 0.01], "seed": [0, 1]},
+}
+
 
 class SweepSpec(Section):
     """A job for each combination of the values."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
     name: Title = ""
     spec: dict[str, Any]
