@@ -2,19 +2,20 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from stepsmith.ingest.report import report_skipped
 from stepsmith_cli.terminal import duration, print_table, say, warn
 
 if TYPE_CHECKING:
-    from stepsmith.client.documents import Dataset, DatasetSummary, Job, Sweep, Worker
+    from stepsmith.client.documents import Dataset, DatasetSummary, Job, Setting, Sweep, Worker
 
 
 def print_id(document: Mapping[str, Any]) -> None:
     print(document["id"], flush=True)
-    if needs := document.get("waiting_for"):
-        warn(f"No live worker can run it yet: it needs {needs}.")
+    if reason := document.get("waiting_for"):
+        warn(f"The job is waiting for {reason}.")
 
 
 def print_upload(dataset: "Dataset") -> None:
@@ -31,11 +32,23 @@ def time_left(job: "Job") -> str:
     return f"{duration(job['seconds_left'])} left" if job["seconds_left"] else ""
 
 
+def percent_evaluated(job: "Job") -> int:
+    return int(100 * (job["evaluation_progress"] or 0))
+
+
+def activity(job: "Job") -> str:
+    """What a queued or running job is doing, where its status does not say it all."""
+    if job["waiting_for"]:
+        return f"waiting for {job['waiting_for']}"
+    return "stopping" if job["cancel_requested"] else job["phase"] or ""
+
+
 def print_jobs(jobs: Sequence["Job"]) -> None:
     def row(job: "Job") -> list[str]:
-        remark = job["error"]["code"] if job["error"] else time_left(job)
-        remark = f"needs {job['waiting_for']}" if job["waiting_for"] else remark
+        share = f"{percent_evaluated(job)}% done" if job["phase"] == "evaluating" else ""
+        doing = ", ".join(filter(None, [activity(job), share, time_left(job)]))
         steps = f"{job['step']}/{job['spec']['outer']['steps']}"
+        remark = job["error"]["code"] if job["error"] else doing
         return [job["id"], job["status"], steps, remark, job["name"]]
 
     print_table(["id", "status", "step", "", "name"], map(row, jobs))
@@ -57,14 +70,20 @@ def print_workers(workers: Sequence["Worker"]) -> None:
 def print_ranking(sweep: "Sweep") -> None:
     say(f"{sweep['metric'].replace('_', ' ').capitalize()} on validation, as means over seeds:")
     paths = [path for path in sweep["values"] if path != "seed"]
-    rows = [
-        [
-            each["rank"] or "-",
-            *(json.dumps(each["values"][path], ensure_ascii=False).strip('"') for path in paths),
-            " ± ".join(f"{x:.4g}" for x in (each["mean"], each["deviation"]) if x is not None),
-            f"{each['succeeded']}/{len(each['jobs'])}",
-            " ".join(each["jobs"]),
-        ]
-        for each in sweep["ranking"]
+    tasks = [list(group) for _, group in groupby(sweep["ranking"], lambda x: x["task_key"])]
+    for number, settings in enumerate(tasks, 1):
+        if len(tasks) > 1:
+            say(f"\nTask {number} of {len(tasks)}, whose scores compare only with each other:")
+        rows = (_setting_row(each, paths) for each in settings)
+        print_table(["rank", *paths, "mean", "seeds", "jobs"], rows)
+
+
+def _setting_row(setting: "Setting", paths: Sequence[str]) -> list[object]:
+    jobs, deleted = setting["jobs"], setting["deleted"]
+    return [
+        setting["rank"] or "-",
+        *(json.dumps(setting["values"][path], ensure_ascii=False).strip('"') for path in paths),
+        " ± ".join(f"{x:.4g}" for x in (setting["mean"], setting["deviation"]) if x is not None),
+        f"{setting['succeeded']}/{len(jobs) + deleted}",
+        " ".join([*jobs, f"({deleted} deleted)"] if deleted else jobs),
     ]
-    print_table(["rank", *paths, "mean", "seeds", "jobs"], rows)

@@ -1,32 +1,24 @@
 """Follow a job or a sweep on a server, to its end."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import fmean
 
 from stepsmith.client import Client, Job, Sweep
 from stepsmith.errors import ServiceError
 from stepsmith.status import ENDED
-from stepsmith_cli.listings import print_ranking, time_left
-from stepsmith_cli.results import EVALUATING, print_result
+from stepsmith_cli.listings import activity, percent_evaluated, print_ranking, time_left
+from stepsmith_cli.results import print_result
 from stepsmith_cli.terminal import byte_progress, counted_progress, warn
 
 _RECENT_STEPS = 20
 
 
 def watch_job(client: Client, job: Job, download: Path | None, as_json: bool = False) -> None:
-    steps = job["spec"]["outer"]["steps"]
-    with _goes_on(job["id"]), counted_progress("steps", steps) as show:
-
-        def update(job: Job) -> None:
-            after = max(0, job["step"] - _RECENT_STEPS)
-            recent = client.metrics(job, ["loss"], after)["loss"]["values"]
-            details = [f"loss {fmean(recent):.3g}" if recent else "", time_left(job)]
-            show(job["step"], _stage(job), ", ".join(filter(None, details)))
-
-        job = client.wait(job, update)
+    with _goes_on(job["id"]), _JobProgress(client) as progress:
+        job = client.wait(job, progress.show)
     result = client.result(job) if job["status"] == "succeeded" else None
     if as_json:
         print(json.dumps({**job, "result": result and json.loads(result.model_dump_json())}))
@@ -58,14 +50,34 @@ def watch_sweep(client: Client, sweep: Sweep, as_json: bool) -> None:
         raise ServiceError(f"sweep {sweep['id']} has {sweep['counts'][status]} {status} jobs")
 
 
-def _stage(job: Job) -> str:
-    if job["waiting_for"]:
-        return f"waiting for {job['waiting_for']}"
-    if job["status"] != "running":
-        return job["status"]
-    if job["step"] == job["spec"]["outer"]["steps"]:
-        return EVALUATING
-    return "training" if job["step"] else "starting"
+class _JobProgress(ExitStack):
+    """A bar for the steps of training, and below it one for the evaluation."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__()
+        self._client = client
+        self._bars: dict[str, Callable[[int, str, str], None]] = {}
+
+    def show(self, job: Job) -> None:
+        stage, steps = activity(job) or job["status"], job["spec"]["outer"]["steps"]
+        if job["evaluation_progress"] is None:
+            detail = ", ".join(filter(None, [self._recent_loss(job), time_left(job)]))
+            self._bar("steps", steps)(job["step"], stage, detail)
+            return
+        if steps and "percent" not in self._bars:
+            self._bar("steps", steps)(job["step"], "trained", self._recent_loss(job))
+        self._bar("percent", 100)(percent_evaluated(job), stage, time_left(job))
+
+    def _bar(self, unit: str, total: int) -> Callable[[int, str, str], None]:
+        if unit not in self._bars:
+            self.close()  # a terminal can redraw only one bar at a time
+            self._bars = {unit: self.enter_context(counted_progress(unit, total))}
+        return self._bars[unit]
+
+    def _recent_loss(self, job: Job) -> str:
+        after = max(0, job["step"] - _RECENT_STEPS)
+        recent = self._client.metrics(job, ["loss"], after)["loss"]["values"]
+        return f"loss {fmean(recent):.3g}" if recent else ""
 
 
 @contextmanager

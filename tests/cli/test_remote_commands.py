@@ -12,9 +12,9 @@ import pytest
 import stepsmith
 from stepsmith.runtime import tf
 from stepsmith_shared import transitions
-from tests.support.service import STEPSMITH, environment
+from tests.support.service import STEPSMITH, command, environment
 from tests.support.specs import few_shot
-from tests.support.store import announce, begin_attempt, change, losses
+from tests.support.store import announce, begin_attempt, change, losses, submit
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -53,7 +53,7 @@ def test_a_job_is_changed_listed_cancelled_resumed_saved_and_deleted(
     changes = ["--set", "outer.learning_rate=1e-3", "--set", "name=[b]007\u2028"]
     job = json.loads(run("submit", "digits-few-shot", *changes, "--json").stdout)
     assert (job["name"], job["spec"]["outer"]["learning_rate"]) == ("[b]007\u2028", 0.001)
-    assert "needs a worker" in run("jobs").stdout
+    assert "waiting for a worker" in run("jobs").stdout
     run("cancel", job["id"])
     assert "ended as cancelled" in run("watch", job["id"], status=1).stderr
     row = run("jobs", "--status", "cancelled").stdout.split()
@@ -109,6 +109,37 @@ def test_a_sweep_is_submitted_ranked_and_cancelled(run, backend, result):
         ["-", "meta_lstm", "0.5"],
     ]
     assert "has 1 cancelled jobs" in done.stderr
+
+
+def test_a_sweep_over_tasks_shows_each_apart_with_its_deleted_jobs(run, http, backend, result):
+    values = {"task.ways": [2, 4], "outer.steps": [3, 5]}
+    sweep = http.post("/sweeps", json={"spec": few_shot(), "values": values}).json()
+    for merit in (0.8, 0.9, 0.6, 0.5):
+        succeed(backend, result, merit)
+    http.delete(f"/jobs/{sweep['ranking'][0]['jobs'][0]}").raise_for_status()
+    _, *tasks = run("watch", sweep["id"]).stdout.split("\n\n")
+    assert [[line.split()[:3] for line in task.splitlines()[2:]] for task in tasks] == [
+        [["1", "2", "5"], ["2", "2", "3"]],
+        [["1", "4", "3"], ["2", "4", "5"]],
+    ]
+    assert tasks[0].split()[-3:] == ["1/1", "(1", "deleted)"]
+
+
+def test_an_evaluation_shows_its_progress_and_a_queued_job_its_place(run, env, backend, result):
+    job, _ = submit(backend), submit(backend)
+    attempt = begin_attempt(backend, worker=announce(backend))
+    attempt.append_points(losses(range(1, 21)))
+    attempt.report_evaluation(0.25, 90)
+    listed = run("jobs").stdout
+    assert "evaluating, 25% done, 90 s left" in listed
+    assert "waiting for a free worker; it is next in the queue" in listed
+    with command("watch", job.id, env=env, stderr=subprocess.PIPE) as watching:
+        assert watching.stderr.readline() == "20/20 steps: trained, loss 10.5\n"
+        assert watching.stderr.readline() == "25/100 percent: evaluating, 90 s left\n"
+        attempt.report_evaluation(0.5, 60)
+        assert watching.stderr.readline() == "50/100 percent: evaluating, 60 s left\n"
+        change(backend, transitions.succeed, attempt.job, result.model_dump_json())
+        assert watching.wait() == 0
 
 
 def test_workers_datasets_and_health_are_shown(run, backend):
