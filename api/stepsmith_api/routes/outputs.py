@@ -67,7 +67,8 @@ def get_job_result(job: TheJob, backend: TheBackend) -> Response:
         result = get_result(connection, job.id)
     if result is None:
         raise ConflictError(f"job {job.id} has no result: its status is {job.status}")
-    return Response(result, media_type="application/json")
+    # Read through the model, which adds the fields that an earlier release did not store.
+    return json_response(Result.model_validate_json(result))
 
 
 @router.get(
