@@ -65,7 +65,7 @@ def list_sweeps(connection: sa.Connection, limit: int, before: int | None) -> li
 def members_of(connection: sa.Connection, sweep: Sweep) -> list[Member]:
     """In the order of submission, with the deleted jobs."""
     every = _members([sweep])
-    query = sa.select(every.c["id", "status", "sweep_values", "merit", "spec"])
+    query = sa.select(*every.c["id", "status", "sweep_values", "merit", "spec"])
     return [Member(*row) for row in connection.execute(query.order_by(every.c.number.nulls_last()))]
 
 

@@ -14,7 +14,8 @@ from stepsmith_shared.workers import live_workers, routes_taken_by
 def reasons_to_wait(connection: sa.Connection, some: Sequence[Job]) -> dict[str, str]:
     """A noun phrase by job id, for each queued job that no idle worker is about to take."""
     queued = [job for job in some if job.status == "queued"]
-    live, reasons = live_workers(connection) if queued else [], {}
+    live = live_workers(connection) if queued else []
+    reasons: dict[str, str] = {}
     for route in {job.route for job in queued}:
         waiting = [job for job in queued if job.route == route]
         able = [each for each in live if route in each.worker.routes]

@@ -30,6 +30,29 @@ def test_a_stream_follows_a_job_from_the_queue_to_its_end(http, backend):
     assert [brief(event) for event in stream] == [("points", [3]), ("status", "failed")]
 
 
+def test_a_stream_tells_how_far_the_evaluation_is_also_across_a_kill(http, backend):
+    stream = events(http, submit(backend).id)
+
+    def told():
+        name, _, job = next(stream)
+        return name, job["phase"], job["evaluation_progress"], job["seconds_left"]
+
+    assert told() == ("status", None, None, None)
+    attempt = begin_attempt(backend)
+    assert told() == ("status", "starting", None, None)
+    for done, seconds_left in [(0.0, None), (0.4, 30)]:
+        attempt.report_evaluation(done, seconds_left)
+        assert told() == ("status", "evaluating", done, seconds_left)
+    change(backend, transitions.crash, attempt.job, "crashed", "it was killed", 3)
+    assert told() == ("status", None, 0.4, None)
+    attempt = begin_attempt(backend)
+    assert told() == ("status", "starting", 0.4, None)
+    attempt.report_evaluation(0.0, None)
+    assert told() == ("status", "evaluating", 0.4, None)
+    change(backend, transitions.succeed, attempt.job, "{}")
+    assert told() == ("status", None, 1, None)
+
+
 def test_a_late_reader_gets_every_point_before_the_ending(http, backend):
     job = submit(backend)
     attempt = begin_attempt(backend)

@@ -1,13 +1,14 @@
 import json
 import re
 
+import pytest
 from kombu.transport.sqlalchemy import Channel
 
 from stepsmith.spec import parse_spec
 from stepsmith_shared import transitions
 from tests.support.service import problem
-from tests.support.specs import few_shot
-from tests.support.store import begin_attempt, change, submit
+from tests.support.specs import few_shot, optimizer
+from tests.support.store import announce, begin_attempt, change, submit
 
 
 def test_a_posted_job_is_stored_with_its_defaults(http):
@@ -64,6 +65,44 @@ def test_the_list_pages_newest_first_and_filters_by_status(http, backend):
         assert problem(http.get(f"/jobs?{query}"), 422)["errors"][0]["field"] == query.split("=")[0]
 
 
+def test_search_ignores_case_unicode_form_and_spaces_around_and_knows_task_kinds(http, backend):
+    composed, decomposed = (
+        submit(backend, spec=few_shot(name=name)).id for name in ("Übung", "U\u0308BUNG Straße")
+    )
+    of_an_optimizer = submit(backend, spec=optimizer()).id
+    expected = {
+        "übung": [decomposed, composed],
+        "u\u0308bung": [decomposed, composed],
+        "STRASSE": [decomposed],
+        "optimizer": [of_an_optimizer],
+        "few_shot": [decomposed, composed],
+        f" {composed} ": [composed],
+        "übungen": [],
+    }
+    for text, ids in expected.items():
+        found = http.get("/jobs", params={"search": text}).json()["items"]
+        assert [job["id"] for job in found] == ids, text
+
+
+def test_queued_jobs_say_what_they_wait_for_and_how_many_are_ahead(http, backend):
+    def reasons(query=""):
+        return [job["waiting_for"] for job in http.get(f"/jobs?{query}").json()["items"]][::-1]
+
+    worker = announce(backend, "cpu")
+    for device in ("auto", "gpu", "auto", "cpu", "auto"):
+        submit(backend, spec=few_shot(device=device))
+    assert reasons()[:3] == [None, "a GPU worker", "a free worker; 1 job is ahead of it"]
+    begin_attempt(backend, worker=worker)
+    assert reasons() == [
+        None,
+        "a GPU worker",
+        "a free worker; it is next in the queue",
+        "a free CPU worker; 1 job is ahead of it",
+        "a free worker; 2 jobs are ahead of it",
+    ]
+    assert reasons("limit=1") == ["a free worker; 2 jobs are ahead of it"]
+
+
 def test_cancel_resume_and_delete(http, backend, tmp_path):
     url = f"/jobs/{submit(backend).id}"
     problem(http.post(f"{url}/resume"), 409)
@@ -97,6 +136,18 @@ def test_the_openapi_document_defines_all_that_it_refers_to(http):
     referred = set(re.findall(r"#/components/schemas/([\w-]+)", answer.text))
     assert {"JobSpec", "MetaLstmSpec", "ProblemDocument"} <= referred
     assert referred <= answer.json()["components"]["schemas"].keys()
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_every_json_body_of_the_openapi_document_has_examples_that_are_accepted(http):
+    document, answers = http.get("/openapi.json").json(), {}
+    for path, calls in document["paths"].items():
+        body = calls.get("post", {}).get("requestBody", {}).get("content", {})
+        if "application/json" in body:
+            name = body["application/json"]["schema"]["$ref"].rpartition("/")[2]
+            examples = document["components"]["schemas"][name]["examples"]
+            answers[path] = {http.post(path, json=each).status_code for each in examples}
+    assert answers == {"/jobs": {201}, "/sweeps": {201}, "/specs/check": {200}}
 
 
 def test_polling_health_holds_no_connection_to_the_broker(http, backend):

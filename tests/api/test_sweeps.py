@@ -4,7 +4,7 @@ import pytest
 
 from stepsmith_shared import transitions
 from tests.support.service import problem
-from tests.support.specs import few_shot
+from tests.support.specs import few_shot, optimizer
 from tests.support.store import begin_attempt, change
 
 SWEEP = {
@@ -63,6 +63,66 @@ def test_a_sweep_is_made_once_cancelled_as_one_and_deleted(http, backend):
     assert http.delete(url).status_code == 204
     assert (http.get("/jobs").json()["items"], backend.storage.files_in("jobs")) == ([], [])
     problem(http.get(url), 404)
+
+
+def test_only_scores_of_the_same_task_are_ranked_together(http, backend):
+    values = {"task.shift": [0, 0.1], "task.ways": [2, 4]}
+    url = http.post("/sweeps", json=SWEEP | {"values": values}).headers["location"]
+    for merit in (0.8, 0.6, 0.9, 0.5):
+        finish(backend, merit)
+    ranking = http.get(url).json()["ranking"]
+    assert [(x["values"]["task.ways"], x["rank"], x["mean"]) for x in ranking] == [
+        (2, 1, 0.9),
+        (2, 2, 0.8),
+        (4, 1, 0.6),
+        (4, 2, 0.5),
+    ]
+    for setting in ranking:
+        assert http.get(f"/jobs/{setting['jobs'][0]}").json()["task_key"] == setting["task_key"]
+
+
+def test_optimizer_settings_are_ranked_together_as_they_share_their_seeds(http, backend):
+    url = http.post("/sweeps", json=SWEEP | {"spec": optimizer()}).headers["location"]
+    for merit in (1, 2, 5, 6, 3, 4):
+        finish(backend, merit)
+    ranking = http.get(url).json()["ranking"]
+    assert [(x["rank"], x["mean"]) for x in ranking] == [(1, -5.5), (2, -3.5), (3, -1.5)]
+    assert len({job["task_key"] for job in http.get("/jobs").json()["items"]}) == 2
+
+
+def test_deleting_its_jobs_changes_neither_a_sweeps_status_nor_its_ranks(http, backend):
+    def standing():
+        sweep, (listed,) = http.get(url).json(), http.get("/sweeps").json()["items"]
+        assert listed.items() <= sweep.items()
+        kept = ("values", "task_key", "succeeded", "rank", "mean", "deviation")
+        return sweep["status"], sweep["counts"], [[x[k] for k in kept] for x in sweep["ranking"]]
+
+    url = http.post("/sweeps", json=SWEEP).headers["location"]
+    for merit in (0.1, 0.2, 0.3, 0.4, 0.99):
+        finish(backend, merit)
+    ranking = http.post(f"{url}/cancel").json()["ranking"]
+    assert [each["rank"] for each in ranking] == [1, 2, None]
+    before = standing()
+    for job in http.get("/jobs").json()["items"]:
+        http.delete(f"/jobs/{job['id']}").raise_for_status()
+        assert standing() == before
+    sweep = http.get(url).json()
+    assert sweep["deleted"] == 6
+    assert [(each["jobs"], each["deleted"]) for each in sweep["ranking"]] == [([], 2)] * 3
+    assert "no failed or cancelled job left" in problem(http.post(f"{url}/resume"), 409)["detail"]
+    assert http.delete(url).status_code == 204
+
+
+def test_resuming_a_sweep_queues_its_cancelled_and_failed_jobs_once_all_have_stopped(http, backend):
+    url = http.post("/sweeps", json=SWEEP).headers["location"]
+    finish(backend, 0.5)
+    finish(backend, 0.5, succeeds=False)
+    running = begin_attempt(backend)
+    stopping = http.post(f"{url}/cancel").json()
+    assert "still stopping" in problem(http.post(f"{url}/resume"), 409)["detail"]
+    assert http.get(url).json() == stopping
+    change(backend, transitions.hand_back, running.job)
+    assert http.post(f"{url}/resume").json()["counts"] == {"succeeded": 1, "queued": 5}
 
 
 def test_one_bad_combination_refuses_the_whole_sweep(http):

@@ -50,6 +50,7 @@ def test_an_attempt_whose_lease_expired_writes_nothing(backend, taken_over, tmp_
     writes = [
         lambda: stale.append_points(losses([1])),
         lambda: stale.save(1, b"checkpoint", b"weights"),
+        lambda: stale.report_evaluation(0.5, 10),
         lambda: stale.start_from(0, None),
         lambda: change(backend, transitions.renew_lease, stale.job, 30),
         lambda: change(backend, transitions.succeed, stale.job, "{}"),
@@ -98,6 +99,41 @@ def test_crashes_between_which_a_job_got_further_do_not_add_up(backend):
         attempt = begin_attempt(backend, from_step=step)
         attempt.save(step + 1, bytes([step]), b"weights")
         assert crash(backend, attempt).status == "queued"
+
+
+def test_crashes_in_evaluation_add_up_only_while_it_gets_no_further(backend):
+    submit(backend)
+
+    def evaluate_and_crash(had, has):
+        attempt = begin_attempt(backend, evaluated=had)
+        attempt.save(0, bytes([has]), b"weights", evaluated=has)
+        return crash(backend, attempt).status
+
+    assert [evaluate_and_crash(items, items + 1) for items in range(4)] == ["queued"] * 4
+    assert [evaluate_and_crash(4, 4) for _ in range(2)] == ["queued", "failed"]
+
+
+def test_running_time_leaves_out_the_time_in_which_a_job_stood_still(backend):
+    def hours_pass(hours):
+        times = [jobs.c.started_at, jobs.c.finished_at, jobs.c.renewed_at, jobs.c.lease_expires_at]
+        earlier = jobs.update().values({each: each - 3600 * hours for each in times})
+        change(backend, lambda connection: connection.execute(earlier))
+
+    job, lease = submit(backend), 3 * 3600
+    first = claim(backend, lease)
+    hours_pass(1)
+    assert change(backend, transitions.renew_lease, first, lease).run_seconds >= 3600
+    hours_pass(2)
+    change(backend, transitions.hand_back, first)
+    hours_pass(10)  # in the queue
+    claim(backend, lease)
+    hours_pass(20)  # with a dead worker
+    change(backend, transitions.expire_leases, 3)
+    last = claim(backend, lease)
+    hours_pass(2)
+    change(backend, transitions.succeed, last, "{}")
+    hours_pass(40)
+    assert round(current(backend, job).run_seconds / 3600) == 5
 
 
 @pytest.mark.parametrize("worker_dies", [False, True])
