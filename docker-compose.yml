@@ -7,6 +7,9 @@ x-service: &service
   stop_grace_period: 15s
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # Every setting in .env is passed on, except those that `environment` replaces.
+  env_file:
+    - {path: .env, required: false}
   volumes:
     - files:/data/files
     - datasets:/data/datasets
@@ -15,10 +18,16 @@ x-service: &service
     redis: {condition: service_healthy}
 
 x-settings: &settings
-  STEPSMITH_DATABASE_URL: postgresql://stepsmith:${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}@postgres:5432/stepsmith
-  STEPSMITH_BROKER_URL: redis://:${REDIS_PASSWORD:?set REDIS_PASSWORD}@redis:6379/0
+  STEPSMITH_DATABASE_URL: ${STEPSMITH_DATABASE_URL:-postgresql://stepsmith:${POSTGRES_PASSWORD}@postgres:5432/stepsmith}
+  STEPSMITH_BROKER_URL: ${STEPSMITH_BROKER_URL:-redis://:${REDIS_PASSWORD}@redis:6379/0}
   STEPSMITH_STORAGE_URL: ${STEPSMITH_STORAGE_URL:-/data/files}
+  # A folder of the host would mean nothing in a container.
   STEPSMITH_DATA_DIR: /data/datasets
+  STEPSMITH_HOME: ""
+  # Only the API needs the token, and the passwords are needed only within the URLs.
+  STEPSMITH_TOKEN: ""
+  POSTGRES_PASSWORD: ""
+  REDIS_PASSWORD: ""
 
 x-worker-health: &worker-health
   test: [CMD, stepsmith, health, --worker]
@@ -85,6 +94,9 @@ services:
     command: [stepsmith, worker, --gpus, none, --cpu-slots, "${STEPSMITH_CPU_SLOTS:-1}"]
     environment: *settings
     healthcheck: *worker-health
+    deploy:
+      # Unlike --scale, a number in .env holds for every later `up`.
+      replicas: ${STEPSMITH_WORKER_CONTAINERS:-1}
 
   gpu-worker:
     <<: *service

@@ -3,14 +3,18 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 
 import stepsmith
+from stepsmith_shared.settings import Settings
 from tests.support import servers
 from tests.support.endless import ENDLESS, cancel_and_compare_with_an_unbroken_run
 from tests.support.images import class_files, names, zipped
@@ -21,24 +25,105 @@ from tests.support.waiting import wait_until
 ROOT = Path(__file__).parents[2]
 SECRETS = {"POSTGRES_PASSWORD": "first", "REDIS_PASSWORD": "second", "STEPSMITH_TOKEN": "third"}
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+OPERATIONS = (ROOT / "docs" / "operations.md").read_text("utf-8")
+APPLICATION = {"migrate", "api", "worker", "gpu-worker"}
 
 
-def compose_config(secrets):
-    arguments = ["--env-file", os.devnull, "--profile", "gpu", "config", "--format", "json"]
-    command = [servers.program("docker-compose"), *arguments]
-    return subprocess.run(
-        command, cwd=ROOT, env={"PATH": PATH} | secrets, capture_output=True, text=True
-    )
+def documented(heading):
+    return re.findall(r"```sh\n(.*?)```", OPERATIONS.partition(f"# {heading}\n")[2], re.DOTALL)
+
+
+def compose_config(folder, settings):
+    """For a copy of the file, with these settings added to the .env beside it."""
+    shutil.copy(ROOT / "docker-compose.yml", folder)
+    with (folder / ".env").open("a") as file:
+        file.writelines(f"{name}={value}\n" for name, value in settings.items())
+    command = [servers.program("docker-compose"), "config", "--format", "json"]
+    return subprocess.run(command, cwd=folder, env={"PATH": PATH}, capture_output=True, text=True)
+
+
+def services_with(folder, settings):
+    done = compose_config(folder, settings | {"COMPOSE_PROFILES": "gpu"})
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["services"]
+
+
+def run_with_docker_as(docker, script, folder, **env):
+    """`docker` is the body of a shell function that stands in for the command."""
+    path = os.pathsep.join([str(Path(servers.program("pg_dump")).parent), PATH])
+    command = ["sh", "-e", "-c", f"docker() {{\n{docker}\n}}\n{script}"]
+    subprocess.run(command, cwd=folder, env={"PATH": path} | env, check=True)
 
 
 @pytest.mark.parametrize("missing", SECRETS)
-def test_no_secret_has_a_default(missing):
-    done = compose_config({name: SECRETS[name] for name in SECRETS.keys() - {missing}})
+def test_no_secret_has_a_default(missing, tmp_path):
+    done = compose_config(tmp_path, {name: SECRETS[name] for name in SECRETS.keys() - {missing}})
     assert (done.returncode != 0, f"set {missing}" in done.stderr) == (True, True)
 
 
-def test_only_the_api_is_published_and_no_image_runs_as_root():
-    services = json.loads(compose_config(SECRETS).stdout)["services"]
+def test_every_setting_in_the_env_file_reaches_the_service_and_the_token_only_the_api(tmp_path):
+    names = [f"STEPSMITH_{name.upper()}" for name in Settings.model_fields.keys() - {"token"}]
+    names += ["STEPSMITH_OMNIGLOT_URL", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL_S3"]
+    settings = {name: f"given-{name}" for name in names}
+    of_the_host = {"STEPSMITH_HOME": "/of/the/host", "STEPSMITH_DATA_DIR": "/of/the/host"}
+    services = services_with(tmp_path, SECRETS | settings | of_the_host)
+
+    def holders(text):
+        return {name for name, each in services.items() if text in json.dumps(each)}
+
+    for name in APPLICATION:
+        assert settings.items() <= services[name]["environment"].items()
+    assert (holders("given-"), holders("/of/the/host")) == (APPLICATION, set())
+    assert [holders(f'"{value}"') for value in SECRETS.values()] == [
+        {"postgres"},
+        {"redis"},
+        {"api"},
+    ]
+
+
+def test_the_documented_start_keeps_its_workers_and_secrets_when_it_is_repeated(tmp_path):
+    start, starts = documented("With Docker Compose")[0], []
+    for _ in range(2):
+        run_with_docker_as(":", start, tmp_path)
+        starts.append(services_with(tmp_path, {}))
+    assert starts[0] == starts[1]
+    assert starts[1]["worker"]["deploy"]["replicas"] == 2
+    assert (tmp_path / ".env").stat().st_mode & 0o077 == 0
+
+
+def test_the_documented_backup_with_compose_restores_its_database_and_volume(postgres, tmp_path):
+    """What `exec` and `run` would do in a container is done here, on a folder and a database."""
+    services = services_with(tmp_path, SECRETS)
+    volume = services["api"]["environment"]["STEPSMITH_STORAGE_URL"]
+    assert {"source": "files", "target": volume}.items() <= services["migrate"]["volumes"][
+        0
+    ].items()
+    user = services["postgres"]["environment"]["POSTGRES_USER"]
+    assert user == services["postgres"]["environment"]["POSTGRES_DB"]
+    docker = """
+    case "$*" in
+      "compose exec -T postgres "*) shift 4; "$@" --username "$ROLE" --dbname "$URL" ;;
+      "compose run --rm --no-deps -T migrate "*) shift 6; "$@" ;;
+    esac"""
+    old, new = postgres.new_database(), postgres.new_database()
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "old" / "weights").write_bytes(content := bytes(range(256)))
+    with psycopg.connect(old) as connection:
+        connection.execute("create table jobs as select 'kept' as name")
+    backup, restore = documented("Backing up with Compose")[:2]
+    for script, folder, url in [(backup, "old", old), (restore, "new", new)]:
+        assert f"--username {user} " in script
+        local = script.replace(volume, folder)
+        run_with_docker_as(docker, local, tmp_path, URL=url, ROLE=urlsplit(url).username)
+    assert (tmp_path / "new" / "weights").read_bytes() == content
+    with psycopg.connect(new) as connection:
+        assert connection.execute("select name from jobs").fetchall() == [("kept",)]
+    assert [path.stat().st_mode & 0o077 for path in tmp_path.glob("stepsmith*")] == [0, 0]
+
+
+def test_only_the_api_is_published_and_no_image_runs_as_root(tmp_path):
+    services = services_with(tmp_path, SECRETS)
     assert [name for name, each in services.items() if "ports" in each] == ["api"]
     assert {name for name, each in services.items() if "healthcheck" not in each} == {"migrate"}
     dockerfile = (ROOT / "Dockerfile").read_text()
@@ -48,7 +133,7 @@ def test_only_the_api_is_published_and_no_image_runs_as_root():
 
 
 def test_the_files_commands_and_settings_run_a_job(tmp_path):
-    services = json.loads(compose_config(SECRETS).stdout)["services"]
+    services = services_with(tmp_path, SECRETS)
     given = services["postgres"]["environment"]
     postgres = servers.Postgres(given["POSTGRES_USER"], given["POSTGRES_PASSWORD"])
     redis, port = servers.Redis(SECRETS["REDIS_PASSWORD"]), servers.free_port()
@@ -96,10 +181,7 @@ def test_the_files_commands_and_settings_run_a_job(tmp_path):
 
 
 def test_the_documented_backup_restores_a_job_that_then_goes_on_unbroken(postgres, tmp_path):
-    text = (
-        (ROOT / "docs" / "operations.md").read_text("utf-8").partition("## Backup and restore")[2]
-    )
-    backup, restore = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)[:2]
+    backup, restore = documented("Backing up without containers")[:2]
     old, new = (
         environment(
             tmp_path / name,
