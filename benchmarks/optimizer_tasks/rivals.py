@@ -43,11 +43,10 @@ def learned(subject: Subject, phi: "stepsmith.learned.Learned") -> Contender:
 
 def tuned_rate(contender: Contender, seed: int, first_exponent: float) -> tuple[float, float]:
     """The best of five rates or more, and its loss."""
-    losses = {}
 
-    def merit_at(exponent: float) -> tuple[float, float]:
-        losses[10**exponent] = loss = contender.run(seed, 10**exponent).training_loss
+    def merit_of(rate: float) -> tuple[float, float]:
+        loss = contender.run(seed, rate).training_loss
         return -loss, -loss
 
-    search_rate(merit_at, first_exponent)
-    return min(losses.items(), key=lambda each: each[1])
+    (rate, (merit, _)), *_ = search_rate(merit_of, first_exponent).items()
+    return rate, -merit

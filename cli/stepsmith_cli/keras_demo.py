@@ -30,14 +30,11 @@ def train_beside_adam(weights: Path) -> None:
         model.fit(x, y, _BATCH_SIZE, _EPOCHS, verbose=0)
         return [float(loss(y, model(x))), float(loss(new_y, model(new_x)))]
 
-    merits: dict[float, tuple[float, float]] = {}
+    def merit_of(rate: float) -> tuple[float, float]:
+        loss = losses_with(_adam(rate), seed=0)[0]
+        return -loss, -loss
 
-    def merit_at(exponent: float) -> tuple[float, float]:
-        loss = losses_with(_adam(10**exponent), seed=0)[0]
-        return merits.setdefault(10**exponent, (-loss, -loss))
-
-    search_rate(merit_at, -1.5)
-    rate = max(merits, key=merits.__getitem__)
+    rate, *_ = merits = search_rate(merit_of, -1.5)
     optimizers = {
         "φ, with nothing to tune": stepsmith.load(weights).keras_optimizer(total_steps=_STEPS),
         f"Adam, at the best of {len(merits)} rates ({rate:.2g})": _adam(rate),

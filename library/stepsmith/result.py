@@ -2,25 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 from pydantic.json_schema import WithJsonSchema
+
+from stepsmith import wording
 
 Verdict = Literal["better", "worse", "unclear"]
 
-_COMPARED = {
-    "better": "better than",
-    "unclear": "not clearly different from",
-    "worse": "worse than",
-}
-_BASELINES = {
-    "adam": "tuned Adam",
-    "adafactor": "tuned Adafactor",
-    "muon": "tuned Muon",
-    "untrained": "its untrained self",
-    "adam_finetune": "fine-tuning with Adam",
-    "adafactor_finetune": "fine-tuning with Adafactor",
-    "no_inner_steps": "taking no inner steps",
-}
 Figure = Annotated[
     float,
     WithJsonSchema({"anyOf": [{"type": "number"}, {"enum": ["NaN", "Infinity", "-Infinity"]}]}),
@@ -37,7 +25,9 @@ class Document(BaseModel):
 class Interval(Document):
     mean: Figure
     ci95: Figure
-    """Half the width of the 95% confidence interval."""
+    """The distance from the mean to the farther end of the 95% confidence interval."""
+    low: Figure = Field(default_factory=lambda given: given["mean"] - given["ci95"])
+    high: Figure = Field(default_factory=lambda given: given["mean"] + given["ci95"])
 
 
 class Speedup(Document):
@@ -53,7 +43,7 @@ class Speedup(Document):
 
 class Contender(Interval):
     diverged: int
-    """Test tasks on which the run diverged. They count in the mean."""
+    """Test tasks on which the run diverged. An optimizer's mean leaves them out."""
     other_scores: dict[str, Interval]
     curves: dict[str, list[Figure]]
     """Means over the test tasks, one value for each inner step or stretch of steps."""
@@ -66,8 +56,16 @@ class Baseline(Contender):
     """What tuning on validation tasks chose."""
     difference: Interval
     """φ's score minus the baseline's, task by task."""
+    other_differences: dict[str, Interval] = {}
+    """The same for an optimizer's other loss."""
     verdict: Verdict
     """Said of φ: `unclear` unless the interval of the difference excludes zero."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def label(self) -> str:
+        """Its name in a sentence."""
+        return wording.LABELS[self.name]
 
 
 class Protocol(Document):
@@ -75,18 +73,20 @@ class Protocol(Document):
     """Whether a query can influence another query's prediction."""
     unseen_classes: bool
     test_examples: int | None
-    """The images that few-shot test episodes are drawn from. Intervals hold for these images."""
+    """The images that few-shot test episodes are drawn from."""
     split_digest: str
     tuning_tasks: int
     weights_step: int
     """The outer step of the φ that was chosen on validation."""
+    gained_nothing: bool = False
+    """Whether no step of training improved on the φ of `init_from`, which is then the result."""
 
 
 class RunReport(Document):
     """One optimizer on one test task."""
 
-    training_loss: float
-    held_out_loss: float
+    training_loss: Figure
+    held_out_loss: Figure
     diverged: bool
     seconds: float
     learning_rate: float | None
@@ -111,37 +111,38 @@ class Comparison(Document):
     """Every test task of an optimizer job."""
 
 
+class Table(Document):
+    """A comparison for people to read. Its rows are φ, and then each baseline."""
+
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+_OF_0_1_0 = (
+    "This result was made by stepsmith 0.1.0, whose intervals and verdicts were too confident on "
+    "small datasets, and which stated the first loss of a run that diverged. "
+    "Evaluate the weights again before you rely on it."
+)
+
+
 class Result(Comparison):
     metric: str
     higher_is_better: bool
     protocol: Protocol
     long_horizon: Comparison | None = None
     """An optimizer's runs at ten times the horizon, with the baselines tuned again."""
+    caveats: list[str] = [_OF_0_1_0]
+    """What a reader must know beside the figures. Only results of 0.1.0 were stored without any."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def summary(self) -> str:
-        """The verdict, in one sentence."""
-        clauses = [
-            f"{words} {_listed(names)}"
-            for verdict, words in _COMPARED.items()
-            if (names := [_BASELINES[x.name] for x in self.baselines if x.verdict == verdict])
-        ]
-        sentence = f"φ reaches {self._score()}"
-        sentence += f": {'; '.join(clauses)}" if clauses else ", and was compared with nothing"
-        if diverged := sum(x.learned.diverged for x in (self, self.long_horizon) if x):
-            sentence += f"; and {diverged} of its runs diverged"
-        return f"{sentence}."
+        """The verdict, in a sentence."""
+        return wording.summary(self)
 
-    def _score(self) -> str:
-        mean = self.learned.mean
-        if self.metric == "accuracy":
-            classes = "new classes" if self.protocol.unseen_classes else "classes not held out"
-            return f"{mean:.1%} accuracy on {classes}"
-        name = self.metric.replace("log10_", "final ").replace("held_out", "held-out")
-        value = 10**mean if self.metric.startswith("log10_") else mean
-        return f"a {name.replace('_', ' ')} of {value:.3g}"
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def tables(self) -> list[Table]:
+        """The comparison in words, and then that of any long horizon."""
+        return [Table(**each) for each in wording.tables(self)]

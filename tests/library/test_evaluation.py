@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import stepsmith
-from stepsmith.evaluation import baselines
+from stepsmith.evaluation import tuning
 from stepsmith.evaluation.baselines import search_rate
 from stepsmith.evaluation.racing import shortest_run
 from stepsmith.evaluation.statistics import interval, verdict
@@ -21,7 +21,9 @@ BOTH = {"baselines": ["adam", "adafactor"]}
 def test_the_interval_is_students():
     values = np.array([0.2, 0.9, 0.4, 0.7])
     low, high = stats.ttest_1samp(values, 0).confidence_interval(0.95)
-    assert dict(interval(values)) == pytest.approx({"mean": 0.55, "ci95": (high - low) / 2})
+    expected = {"mean": 0.55, "ci95": (high - low) / 2, "low": low, "high": high}
+    assert dict(interval(values)) == pytest.approx(expected)
+    assert dict(interval(values.repeat(3), np.arange(4).repeat(3))) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -40,9 +42,8 @@ def test_the_verdict_needs_an_interval_that_excludes_zero(mean, higher_is_better
 
 
 def best_found(merit_at):
-    tried = {}
-    search_rate(lambda exponent: tried.setdefault(exponent, merit_at(exponent)), -2.0)
-    return max(tried, key=tried.get)
+    rate, *_ = search_rate(lambda rate: merit_at(math.log10(rate)), -2.0)
+    return round(math.log10(rate), 6)
 
 
 @pytest.mark.parametrize("best", [-5.25, -2.0, 0.75])
@@ -51,7 +52,7 @@ def test_the_search_for_a_rate_widens_until_it_has_the_best(best):
 
 
 def test_the_search_for_a_rate_leaves_a_range_where_everything_diverges():
-    assert best_found(lambda exponent: (exponent if exponent <= -4 else -math.inf, 0)) == -4
+    assert best_found(lambda exponent: (exponent if exponent < -3.9 else -math.inf, 0)) == -4
 
 
 def test_a_few_shot_result_compares_phi_with_tuned_baselines():
@@ -66,7 +67,9 @@ def test_a_few_shot_result_compares_phi_with_tuned_baselines():
     *tuned, no_inner_steps = result.baselines
     assert no_inner_steps.mean == pytest.approx(1 / 3)  # the head is still zero
     assert no_inner_steps.verdict == "better"
-    assert re.search(r"not held out: better than [^;]*taking no inner steps", result.summary)
+    assert re.search(
+        r"of the training classes: better than [^;]*taking no inner steps", result.summary
+    )
     for baseline in tuned:
         assert baseline.mean > 0.6  # chance is a third
         assert len(baseline.curves["loss"]) == baseline.settings["steps"] <= 20
@@ -85,7 +88,7 @@ def test_fine_tuning_starts_where_phi_does_and_a_plain_baseline_does_not():
 
 def test_luck_on_few_tuning_tasks_does_not_make_fine_tuning_worse_than_doing_nothing(monkeypatch):
     # As if the search had been misled: it offers only rates that wreck the start.
-    monkeypatch.setattr(baselines, "search_rate", lambda merit_at, _: [*map(merit_at, (1.5, 2))])
+    monkeypatch.setattr(tuning, "search_rate", lambda merit_of, _: [30, 100])
     evaluation = {"baselines": ["adam_finetune", "no_inner_steps"], "tasks": 20}
     spec = few_shot(model={"head": "class_means"}, evaluation=evaluation)
     fine_tuned, untouched = stepsmith.train(spec).result.baselines
@@ -104,18 +107,21 @@ def test_phi_and_the_baselines_are_scored_on_the_same_tasks():
 
 @pytest.mark.usefixtures("without_xla")
 def test_a_phi_that_blows_up_is_called_worse_and_its_runs_are_counted():
-    method, sizes = {"kind": "sgd", "learning_rate": 1e4}, BOTH | {"long_tasks": 4}
-    spec = optimizer(task={"horizon": 20}, method=method, outer={"steps": 1}, evaluation=sizes)
-    result = stepsmith.train(spec).result
+    phi = stepsmith.train(optimizer(method={"kind": "sgd"}, outer={"steps": 1}))
+    phi.phi["log_rate_factor"] = np.log([1e5], dtype=np.float32)
+    result = phi.evaluate(horizon=20, evaluation=BOTH | {"tasks": 4, "long_tasks": 4})
     assert (result.metric, result.higher_is_better) == ("log10_training_loss", False)
     for comparison in (result, result.long_horizon):
         assert comparison.learned.diverged == comparison.tasks
         assert comparison.learned.speedup.reached == 0
         assert {(each.verdict, each.diverged) for each in comparison.baselines} == {("worse", 0)}
     summary = strict_json(result.model_dump_json())["summary"]
-    assert summary.endswith(
-        "worse than tuned Adam and tuned Adafactor; and 8 of its runs diverged."
+    assert summary == (
+        "φ reaches no training loss: worse than tuned Adam and tuned Adafactor; "
+        "and 8 of its runs diverged."
     )
+    # The first loss of a run that blew up is not passed off as its last.
+    assert not any(each.runs["learned"].training_loss < 100 for each in result.details)
 
 
 @pytest.mark.usefixtures("without_xla")

@@ -1,47 +1,58 @@
 """Score a φ that holds a start, and compare it with the baselines."""
 
 import logging
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from stepsmith.arrays import NamedArrays
-from stepsmith.data.facts import Part
-from stepsmith.evaluation.baselines import Tuner
-from stepsmith.evaluation.comparison import compare, describe
-from stepsmith.evaluation.runner import Merit, Runner, Runs, Starts
-from stepsmith.randomness import generator
-from stepsmith.result import Baseline, Protocol, Result
-from stepsmith.rules import rule_for
+from stepsmith.evaluation.baselines import Merit
+from stepsmith.evaluation.comparison import EpisodeJudge, Judge
+from stepsmith.evaluation.episode_statistics import Episodes
+from stepsmith.evaluation.journal import Journal
+from stepsmith.evaluation.runner import Runner, Runs, items_for, runs_from
+from stepsmith.evaluation.tuning import Tuner
+from stepsmith.executor import Executor, Work
+from stepsmith.result import Comparison
 from stepsmith.spec import JobSpec
-from stepsmith.spec.outer import FROM_A_FRESH_NETWORK, FROM_THE_LEARNED_START
+from stepsmith.spec.outer import FROM_THE_LEARNED_START, UNTUNED
 from stepsmith.tasks.adaptation import AdaptationFamily
-from stepsmith.unroll import Unroll
+from stepsmith.tasks.few_shot import FewShotFamily
 
 log = logging.getLogger(__name__)
 
 
 class AdaptationEvaluator:
     def __init__(
-        self, spec: JobSpec, family: AdaptationFamily, device: str, on_progress: Callable[[], None]
+        self,
+        spec: JobSpec,
+        family_for: Callable[[JobSpec], AdaptationFamily],
+        start_spec: JobSpec,
+        on_progress: Callable[[], None],
     ) -> None:
-        self._spec, self._family = spec, family
-        self._runner_for = partial(Runner, device=device, on_progress=on_progress)
-        unroll = Unroll(rule_for(spec.method), spec.method.inner_steps, take_readings=True)
-        self._runner = self._runner_for(unroll)
-        self._starts = Starts(family)
-        self._tuner = Tuner(spec, family, self._runner_for)
-        untaught = family.untaught()
+        """`start_spec` is `spec` with the method that the φ of `init_from` needs."""
+        self._spec, self._start_spec, self._family = spec, start_spec, family_for(spec)
+        runner = Runner(spec, self._family, on_progress)
 
-        def random_start(part: Part, index: int) -> NamedArrays:
-            return untaught.random_start(generator(spec.seed, f"baseline start for {part}", index))
+        @cache
+        def start_runner() -> Runner:
+            return (
+                runner
+                if start_spec == spec
+                else Runner(start_spec, family_for(start_spec), on_progress)
+            )
 
-        self._fresh_starts = Starts(untaught, random_start)
+        self.work: Work = {
+            "adapt": runner.run,
+            "adapt_as_the_start_does": lambda phi, **item: start_runner().run(phi, **item),
+        }
 
-    def validate(self, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
-        tasks, steps = range(self._spec.outer.validation_tasks), self._spec.method.inner_steps
-        (runs,) = self._runner.run(self._starts.of(phi), phi, "validation", tasks, [steps])
+    def validate(self, executor: Executor, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
+        tasks, stops = range(self._spec.outer.validation_tasks), [self._spec.method.inner_steps]
+        results = executor.map("adapt", phi, items_for("validation", tasks, stops))
+        (runs,) = runs_from(list(results), stops)
         means: dict[str, float] = {
             name: float(runs.scores[name].mean(dtype=np.float32))
             for name in ("loss", "accuracy")
@@ -49,48 +60,48 @@ class AdaptationEvaluator:
         }
         return means, runs.merit(self._family.metric)
 
-    def result(self, phi: NamedArrays, untrained: NamedArrays, protocol: Protocol) -> Result:
-        sizes, metric = self._spec.evaluation, self._family.metric
-        shares_start = bool(set(sizes.baselines) & set(FROM_THE_LEARNED_START))
-        starts = self._starts.of(phi, keep=shares_start)
-        learned = self._test(starts, phi, self._spec.method.inner_steps)
-        # Tuning has room of its own for what it keeps, as the test tasks may have filled theirs.
-        tuning_starts = self._starts.of(phi, keep=True)
-        return Result(
-            metric=metric.name,
-            higher_is_better=metric.higher_is_better,
-            tasks=sizes.tasks,
-            learned=describe(learned, metric),
-            baselines=[
-                self._untrained(learned, untrained)
-                if name == "untrained"
-                else self._baseline(name, learned, starts, tuning_starts, phi)
-                for name in sizes.baselines
-            ],
-            protocol=protocol,
+    def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:
+        """`phis` are `learned`, `untrained` and any `start`. Returns fields of the result."""
+        spec, metric = self._spec, self._family.metric
+        tasks, names = spec.evaluation.tasks, spec.baselines
+        tuners = {
+            name: Tuner(spec, metric, journal, phis["learned"], name)
+            for name in names
+            if name not in UNTUNED
+        }
+        journal.expect(
+            sum(each.cost for each in tuners.values()) + tasks * (1 + len(names) - len(tuners))
         )
 
-    def _test(self, starts: Starts, phi: NamedArrays, steps: int) -> Runs:
-        return self._runner.run(starts, phi, "test", range(self._spec.evaluation.tasks), [steps])[0]
+        def tested(name: str) -> tuple[dict[str, Any], Runs]:
+            log.info("Testing %s", name)
+            if name in tuners:
+                return tuners[name].tuned_and_tested()
+            phi, method = (
+                phis.get(name, phis["learned"]),
+                (self._start_spec if name == "start" else spec).method,
+            )
+            stops = [0 if name == "no_inner_steps" else method.inner_steps]
+            keep = phi is phis["learned"] and not set(names).isdisjoint(FROM_THE_LEARNED_START)
+            work = "adapt_as_the_start_does" if name == "start" else "adapt"
+            results = journal.run(
+                name, work, phi, items_for("test", range(tasks), stops, keep=keep), tasks
+            )
+            return {"steps": stops[0]}, runs_from(results, stops)[0]
 
-    def _untrained(self, learned: Runs, phi: NamedArrays) -> Baseline:
-        steps = self._spec.method.inner_steps
-        runs = self._test(self._starts.of(phi), phi, steps)
-        return compare(learned, "untrained", {"steps": steps}, runs, self._family.metric)
+        judge, (_, learned) = self._judge(), tested("learned")
+        baselines = [judge.compare(learned, name, *tested(name)) for name in names]
+        return dict(Comparison(tasks=tasks, learned=judge.describe(learned), baselines=baselines))
 
-    def _baseline(
-        self, name: str, learned: Runs, starts: Starts, tuning_starts: Starts, phi: NamedArrays
-    ) -> Baseline:
-        sizes, metric = self._spec.evaluation, self._family.metric
-        if name == "no_inner_steps":
-            return compare(learned, name, {"steps": 0}, self._test(starts, phi, 0), metric)
-        log.info("Tuning %s on %d validation tasks", name, sizes.tuning_tasks)
-        is_fresh = name in FROM_A_FRESH_NETWORK
-        if is_fresh:
-            starts = tuning_starts = self._fresh_starts
-        rule = name.removesuffix("_finetune")
-        tuned = self._tuner.tune(rule, tuning_starts, fine_tuning=not is_fresh)
-        log.info("Testing %s with %s", name, tuned.settings)
-        runs = tuned.run(starts, "test", range(sizes.tasks))
-        layers = {} if is_fresh else {"adapt": self._spec.method.adapt}
-        return compare(learned, name, tuned.settings | layers, runs, metric)
+    def _judge(self) -> Judge:
+        family = self._family
+        if not isinstance(family, FewShotFamily):
+            return Judge(family.metric)
+        draws = [family.draw("test", index) for index in range(self._spec.evaluation.tasks)]
+        episodes = Episodes(
+            np.array([[form.number for form in draw.forms] for draw in draws]),
+            np.array([draw.images for draw in draws]),
+            draws[0].shots,
+            family.datasets[0].unseen_classes,
+        )
+        return EpisodeJudge(family.metric, episodes)

@@ -1,33 +1,61 @@
 """Turn the test runs of φ and of the baselines into the result document's entries."""
 
+from dataclasses import dataclass
 from typing import Any
 
+from stepsmith.evaluation.episode_statistics import Episodes, Misses
 from stepsmith.evaluation.runner import Runs
 from stepsmith.evaluation.statistics import interval, verdict
-from stepsmith.result import Baseline, Contender
+from stepsmith.result import Baseline, Contender, Interval
 from stepsmith.series import Metric
 
 
-def describe(runs: Runs, metric: Metric) -> Contender:
-    scores = dict(runs.scores)
-    diverged, main = scores.pop("diverged"), interval(scores.pop(metric.score))
-    return Contender(
-        mean=main.mean,
-        ci95=main.ci95,
-        diverged=int(diverged.sum()),
-        other_scores={name: interval(values) for name, values in scores.items()},
-        curves={name: values.mean(axis=0).tolist() for name, values in runs.curves.items()},
-    )
+@dataclass(frozen=True)
+class Judge:
+    """For tasks that are drawn independently of each other."""
+
+    metric: Metric
+
+    def describe(self, runs: Runs) -> Contender:
+        scores = self._scores(runs)
+        return Contender(
+            **dict(scores.pop(self.metric.score)),
+            diverged=int(runs.scores["diverged"].sum()),
+            other_scores=scores,
+            curves={name: values.mean(axis=0).tolist() for name, values in runs.curves.items()},
+        )
+
+    def compare(self, learned: Runs, name: str, settings: dict[str, Any], runs: Runs) -> Baseline:
+        difference = self._difference(learned, runs)
+        return Baseline(
+            **dict(self.describe(runs)),
+            name=name,
+            settings=settings,
+            difference=difference,
+            verdict=verdict(difference, self.metric.higher_is_better),
+        )
+
+    def _scores(self, runs: Runs) -> dict[str, Interval]:
+        return {name: interval(x) for name, x in runs.scores.items() if name != "diverged"}
+
+    def _difference(self, learned: Runs, runs: Runs) -> Interval:
+        return interval(learned.scores[self.metric.score] - runs.scores[self.metric.score])
 
 
-def compare(
-    learned: Runs, name: str, settings: dict[str, Any], runs: Runs, metric: Metric
-) -> Baseline:
-    difference = interval(learned.scores[metric.score] - runs.scores[metric.score])
-    return Baseline(
-        **dict(describe(runs, metric)),
-        name=name,
-        settings=settings,
-        difference=difference,
-        verdict=verdict(difference, metric.higher_is_better),
-    )
+@dataclass(frozen=True)
+class EpisodeJudge(Judge):
+    """For episodes that are drawn from one set of images."""
+
+    episodes: Episodes
+
+    def _scores(self, runs: Runs) -> dict[str, Interval]:
+        return {
+            "accuracy": self.episodes.accuracy(self._misses(runs, "wrong")),
+            "loss": self.episodes.loss(self._misses(runs, "loss")),
+        }
+
+    def _difference(self, learned: Runs, runs: Runs) -> Interval:
+        return self.episodes.accuracy_gain(*(self._misses(x, "wrong") for x in (learned, runs)))
+
+    def _misses(self, runs: Runs, which: str) -> Misses:
+        return Misses.of(runs.answers[which], runs.answers["rival"], self.episodes.classes.shape[1])

@@ -2,44 +2,29 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from stepsmith.arrays import NamedArrays
-from stepsmith.evaluation.baselines import TUNED_MOMENTS, search_rate
-from stepsmith.evaluation.optimizer_summary import LEARNED, Trial, comparison_of
-from stepsmith.evaluation.racing import shortest_run
-from stepsmith.evaluation.runner import Merit
+from stepsmith.evaluation.baselines import USUAL_TRIES, VARIANTS, Merit
+from stepsmith.evaluation.journal import Journal
+from stepsmith.evaluation.optimizer_summary import LEARNED, Entrant, comparison_of
+from stepsmith.evaluation.optimizer_trials import Classic, Trials
+from stepsmith.executor import Executor
 from stepsmith.optimizer_runs import Scorer, Stepper
-from stepsmith.parallel import on_all_cores
-from stepsmith.result import Comparison, Protocol, Result, RunReport, TaskReport
-from stepsmith.rules import classic_rule
-from stepsmith.rules.learned_rate import LearnedRate, phi_for_rate_factor
-from stepsmith.series import metric_of
+from stepsmith.result import Comparison
 from stepsmith.spec import JobSpec
 from stepsmith.spec.outer import LONG_HORIZON_FACTOR
-from stepsmith.tasks.optimizer import LOSS_FLOOR, OptimizerFamily, OptimizerTask
+from stepsmith.tasks.optimizer import OptimizerFamily
 
 log = logging.getLogger(__name__)
 
-_MOMENTS = TUNED_MOMENTS | {"epsilon": 1e-8}
-# Settings, and the power of ten at which the search for a rate starts.
-_VARIANTS: dict[str, list[tuple[dict[str, Any], float]]] = {
-    "adam": [(_MOMENTS, -2.0)],
-    "adafactor": [
-        ({"beta_1": 0.9, "multiply_by_parameter_scale": True}, -1.0),
-        ({"beta_1": 0.9, "multiply_by_parameter_scale": False}, -2.0),
-    ],
-    "muon": [(_MOMENTS | {"weight_decay": 0.0}, -1.5)],
-}
-
-
-class _Entrant(NamedTuple):
-    stepper: Stepper
-    phi: NamedArrays
-    learning_rate: float | None = None
+# In runs of the usual horizon.
+_COMPILING_COST, _RACE_COST = 10.0, 2.0
 
 
 class OptimizerEvaluator:
@@ -49,139 +34,119 @@ class OptimizerEvaluator:
         family: OptimizerFamily,
         stepper: Stepper,
         scorer: Scorer,
-        device: str,
         on_progress: Callable[[], None],
     ) -> None:
-        self._spec, self._family, self._stepper, self._scorer = spec, family, stepper, scorer
-        self._device, self._on_progress = device, on_progress
-        self._metric = metric_of(dict(family.spec))
-        self._classic: dict[str, list[tuple[Stepper, float]]] = {
-            name: [
-                (Stepper(LearnedRate(classic_rule(name, 1.0, settings), "linear")), exponent)
-                for settings, exponent in _VARIANTS[name]
-            ]
-            for name in spec.evaluation.baselines
-            if name in _VARIANTS
-        }
+        self._spec, self._family = spec, family
+        self.work = Trials(family, stepper, scorer, on_progress).work
 
-    def validate(self, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
-        entrant, tasks = _Entrant(self._stepper, phi), range(self._spec.outer.validation_tasks)
-        logs = on_all_cores(
-            lambda index: self._log_goal(entrant, self._family.sample("validation", index))[0],
-            tasks,
-            self._device,
-        )
-        mean = float(np.mean(logs))
+    def validate(self, executor: Executor, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
+        """Where most runs diverge there is no loss to state, and it is NaN."""
+        items = [{"index": index} for index in range(self._spec.outer.validation_tasks)]
+        runs = list(executor.map("validate", phi, items))
+        if 2 * sum(run["diverged"] for run in runs) > len(runs):
+            return {"loss": math.nan}, (-math.inf, -math.inf)
+        mean = float(np.mean([run["log_goal"] for run in runs]))
         merit = -mean / math.log(10)
         return {"loss": float(np.float32(math.exp(mean)))}, (merit, merit)
 
-    def result(self, phi: NamedArrays, untrained: NamedArrays, protocol: Protocol) -> Result:
-        sizes, phis = self._spec.evaluation, {LEARNED: phi, "untrained": untrained}
-        return Result(
-            **dict(self._compare(phis, sizes.tasks, 1)),
-            metric=self._metric.name,
-            higher_is_better=self._metric.higher_is_better,
-            protocol=protocol,
-            long_horizon=self._compare(phis, sizes.long_tasks, LONG_HORIZON_FACTOR)
-            if sizes.long_tasks
-            else None,
+    def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:
+        """`phis` are `learned`, `untrained` and any `start`. Returns fields of the result."""
+        sizes = self._spec.evaluation
+        usual, long = (
+            _Contest(self._spec, self._family, journal, phis, tasks, factor)
+            for tasks, factor in ((sizes.tasks, 1), (sizes.long_tasks, LONG_HORIZON_FACTOR))
+        )
+        journal.expect(usual.cost + long.cost)
+        return dict(usual.held()) | {"long_horizon": long.held() if long.tasks else None}
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """All optimizers on the first test tasks, at `factor` times their horizon."""
+
+    spec: JobSpec
+    family: OptimizerFamily
+    journal: Journal
+    phis: Mapping[str, NamedArrays]
+    tasks: int
+    factor: int
+
+    @property
+    def cost(self) -> float:
+        names = [LEARNED, *self.spec.baselines]
+        return sum(
+            self._tuning_cost(x) + self._testing_cost(x) + self._racing_cost(x) for x in names
         )
 
-    def _compare(self, phis: dict[str, NamedArrays], tasks: int, factor: int) -> Comparison:
-        workloads = self._family.spec.workloads
-        groups = on_all_cores(
-            lambda first: self._on_workload(phis, range(first, tasks, workloads), factor),
-            range(min(tasks, workloads)),
-            self._device,
-        )
-        trials = [trial for group in groups for trial in group]
-        return comparison_of(trials, self._spec.evaluation.baselines, self._metric)
+    def held(self) -> Comparison:
+        entrants = {name: self._tested(name) for name in (LEARNED, *self.spec.baselines)}
+        if adam := entrants.get("adam"):
+            for name, entrant in entrants.items():
+                self._race(name, entrant, adam)
+        workloads = [(n, self.family.workload(n).name) for n in self._workloads]
+        return comparison_of(entrants, workloads, self.family.spec.objective)
 
-    def _on_workload(self, phis: dict[str, NamedArrays], tests: range, factor: int) -> list[Trial]:
-        family, sizes = self._family, self._spec.evaluation
-        number = family.workload_number("test", tests[0])
-        name = family.workload(number).name
-        tuning = [family.task_on(number, "validation", n) for n in range(sizes.tuning_tasks)]
-        steps = factor * int(tuning[0].horizon)
-        log.info("Comparing on %s, for %d steps", name, steps)
-        tuning = [task.with_horizon(steps) for task in tuning]
-        entrants = {
-            each: _Entrant(self._stepper, phis[each]) if each in phis else self._tuned(each, tuning)
-            for each in (LEARNED, *sizes.baselines)
+    def _tested(self, name: str) -> Entrant:
+        log.info("Testing %s, at %d times the horizon", name, self.factor)
+        tuned = self._tuned(name) if name in VARIANTS else {}
+        settings = [tuned.get(workload) for workload in self._workloads]
+        items = [self._item(index, classic) for index, classic in enumerate(settings)]
+        runs = self.journal.run(
+            name, "test", self.phis.get(name, {}), items, self._testing_cost(name)
+        )
+        return Entrant(settings, runs, {})
+
+    def _tuned(self, name: str) -> dict[int, Classic]:
+        choices = list(product(sorted(set(self._workloads)), range(len(VARIANTS[name]))))
+        shared = {"name": name, "factor": self.factor, "tasks": self.spec.evaluation.tuning_tasks}
+        items = [shared | {"workload": number, "variant": variant} for number, variant in choices]
+        found = self.journal.run(name, "tune", {}, items, self._tuning_cost(name))
+        best: dict[int, Classic] = {}
+        for (workload, variant), each in sorted(
+            zip(choices, found, strict=True), key=lambda x: x[1]["loss"]
+        ):
+            best.setdefault(
+                workload, {"name": name, "variant": variant, "rate": float(each["rate"])}
+            )
+        return best
+
+    def _race(self, name: str, entrant: Entrant, adam: Entrant) -> None:
+        goal = f"scores/{self.family.spec.objective}"
+        targets = {
+            index: float(rival[goal])
+            for index, (run, rival) in enumerate(zip(entrant.runs, adam.runs, strict=True))
+            if run[goal] <= rival[goal] and not run["diverged"]
         }
-        for entrant in entrants.values():  # compiles, off the clock
-            entrant.stepper.run(entrant.phi, family.sample("test", tests[0]).with_horizon(1))
-        return [
-            self._trial(name, entrants, family.sample("test", index).with_horizon(steps))
-            for index in tests
-        ]
+        # The whole run is known to get there. For Adam it is the measure.
+        entrant.races.update({index: entrant.runs[index] for index in targets})
+        if entrant is adam:
+            return
+        items = [self._item(n, entrant.tuned[n]) | {"target": targets[n]} for n in targets]
+        with self.journal.budget(cost := self._racing_cost(name)):
+            found = self.journal.run(name, "race", self.phis.get(name, {}), items, cost)
+        entrant.races.update({n: x for n, x in zip(targets, found, strict=True) if x["seconds"]})
 
-    def _tuned(self, name: str, tasks: Sequence[OptimizerTask]) -> _Entrant:
-        tried: list[tuple[float, _Entrant]] = []
-        for stepper, first_exponent in self._classic[name]:
+    def _item(self, index: int, classic: Classic | None) -> dict[str, Any]:
+        return {"index": index, "factor": self.factor, "classic": classic}
 
-            def merit_at(exponent: float, stepper: Stepper = stepper) -> Merit:
-                entrant = _Entrant(stepper, phi_for_rate_factor(10**exponent), 10**exponent)
-                loss = sum(self._log_goal(entrant, task)[0] for task in tasks)
-                tried.append((loss, entrant))
-                return -loss, -loss
+    @property
+    def _workloads(self) -> list[int]:
+        """The number of each task's workload."""
+        return [self.family.workload_number("test", index) for index in range(self.tasks)]
 
-            search_rate(merit_at, first_exponent)
-        return min(tried, key=lambda each: (each[0], each[1].learning_rate))[1]
-
-    def _trial(self, name: str, entrants: dict[str, _Entrant], task: OptimizerTask) -> Trial:
-        runs, curves = {}, {}
-        for each, entrant in entrants.items():
-            runs[each], curves[each] = self._report(entrant, task)
-        if adam := runs.get("adam"):
-            target = getattr(adam, task.goal)
-            for each, run in runs.items():
-                if getattr(run, task.goal) <= target and not run.diverged:
-                    found = (int(task.horizon), run.seconds)
-                    if run is not adam:
-                        found = self._race(entrants[each], task, target, run.seconds)
-                    run.steps_to_adam, run.seconds_to_adam = found
-        return Trial(TaskReport(workload=name, steps=int(task.horizon), runs=runs), curves)
-
-    def _report(self, entrant: _Entrant, task: OptimizerTask) -> tuple[RunReport, NamedArrays]:
-        """A run that ends above its first training loss has diverged, and scores its first losses.
-
-        One run at 1e30 would otherwise widen the interval until a bad φ looked `unclear`.
-        """
-        self._on_progress()
-        finish, scorer = entrant.stepper.run(entrant.phi, task), self._scorer
-        training, held_out = (
-            scorer.loss(task, finish.params, which) for which in ("training_loss", "held_out_loss")
+    def _tuning_cost(self, name: str) -> float:
+        runs = USUAL_TRIES * self.spec.evaluation.tuning_tasks * self.factor
+        return len(VARIANTS.get(name, [])) * (
+            len(set(self._workloads)) * runs + self._compiling_cost
         )
-        first = scorer.first_loss(task, "training_loss")
-        if diverged := not (training <= first and math.isfinite(held_out)):
-            training, held_out = first, scorer.first_loss(task, "held_out_loss")
-        report = RunReport(
-            training_loss=max(training, LOSS_FLOOR),
-            held_out_loss=max(held_out, LOSS_FLOOR),
-            diverged=diverged,
-            seconds=finish.seconds,
-            learning_rate=entrant.learning_rate,
-        )
-        return report, finish.curves
 
-    def _race(
-        self, entrant: _Entrant, task: OptimizerTask, target: float, whole_seconds: float
-    ) -> tuple[int, float]:
-        seconds = {int(task.horizon): whole_seconds}
+    def _testing_cost(self, name: str) -> float:
+        return self.tasks * self.factor + (self._compiling_cost if name == LEARNED else 0)
 
-        def reaches(steps: int) -> bool:
-            log_loss, seconds[steps] = self._log_goal(entrant, task.with_horizon(steps))
-            return log_loss <= math.log(target)
+    def _racing_cost(self, name: str) -> float:
+        is_raced = "adam" in self.spec.baselines and name != "adam"
+        return _RACE_COST * self.tasks * self.factor if is_raced else 0
 
-        steps = shortest_run(reaches, int(task.horizon))
-        return steps, seconds[steps]
-
-    def _log_goal(self, entrant: _Entrant, task: OptimizerTask) -> tuple[float, float]:
-        """And the seconds that the run took."""
-        self._on_progress()
-        finish, first = (
-            entrant.stepper.run(entrant.phi, task),
-            self._scorer.first_loss(task, task.goal),
-        )
-        return self._scorer.log_goal(task, finish.params, first), finish.seconds
+    @property
+    def _compiling_cost(self) -> float:
+        return _COMPILING_COST * len(set(self._workloads)) if self.factor == 1 else 0

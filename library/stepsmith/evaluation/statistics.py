@@ -1,4 +1,4 @@
-"""Intervals and verdicts."""
+"""Intervals and verdicts, for scores of independent tasks."""
 
 from typing import Any
 
@@ -9,11 +9,22 @@ from scipy.special import stdtrit
 from stepsmith.result import Interval, Verdict
 
 
-def interval(values: NDArray[Any]) -> Interval:
-    """Student's t interval, which stays honest for a handful of tasks."""
-    with np.errstate(invalid="ignore"):
-        standard_error = values.std(ddof=1) / np.sqrt(len(values))
-        return Interval(mean=values.mean(), ci95=stdtrit(len(values) - 1, 0.975) * standard_error)
+def margin(variance: float, degrees_of_freedom: int) -> float:
+    """Half the width of Student's 95% interval, which stays honest for a handful of tasks."""
+    return float(stdtrit(degrees_of_freedom, 0.975) * np.sqrt(variance))
+
+
+def interval(values: NDArray[Any], clusters: NDArray[Any] | None = None) -> Interval:
+    """Of the mean. Values with the same entry in `clusters` count as one observation."""
+    if not len(values):
+        return Interval(mean=np.nan, ci95=np.nan)
+    _, members = np.unique(
+        np.arange(len(values)) if clusters is None else clusters, return_inverse=True
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sums = np.bincount(members, values - values.mean()) / len(values)
+        variance = np.sum(sums**2) * len(sums) / np.float64(len(sums) - 1)
+    return Interval(mean=values.mean(), ci95=margin(variance, len(sums) - 1))
 
 
 def verdict(difference: Interval, higher_is_better: bool) -> Verdict:

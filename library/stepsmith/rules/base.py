@@ -87,11 +87,14 @@ class ClassicRule(Rule):
     def rate(self, xp: Namespace, t: Array) -> Array:
         return self.learning_rate
 
+    def for_tensor(self, index: int) -> "ClassicRule":
+        return self
+
     def state_shapes(self, shapes: Sequence[Shape]) -> dict[str, Shape]:
         return {
             f"{slot}_{index}": slot_shape
             for index, shape in enumerate(shapes)
-            for slot, slot_shape in self.slot_shapes(shape).items()
+            for slot, slot_shape in self.for_tensor(index).slot_shapes(shape).items()
         }
 
     def update(
@@ -106,10 +109,11 @@ class ClassicRule(Rule):
         new_params = []
         new_state: NamedArrays = {}
         for index, (theta, g) in enumerate(zip(params, signal.gradients, strict=True)):
+            rule = self.for_tensor(index)
             slots = {
-                slot: state[f"{slot}_{index}"] for slot in self.slot_shapes(tuple(theta.shape))
+                slot: state[f"{slot}_{index}"] for slot in rule.slot_shapes(tuple(theta.shape))
             }
-            u, slots = self.direction(xp, slots, theta, g, signal.step)
+            u, slots = rule.direction(xp, slots, theta, g, signal.step)
             new_params.append(theta - rate * u)
             new_state |= {f"{slot}_{index}": value for slot, value in slots.items()}
         return new_params, new_state

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
 from stepsmith.rules.adam import Adam
+from stepsmith.rules.base import ClassicRule
 from stepsmith.rules.matrices import matrix_shape, orthogonalised
 from stepsmith.spec.classic import MuonSettings
 
@@ -15,6 +16,11 @@ _STEP_RMS = 0.2  # about Adam's, so that one rate serves both
 @dataclass
 class Muon(Adam):
     settings: MuonSettings
+    adam_for: frozenset[int] = frozenset()
+    """The places in θ of tensors that take Adam's step whatever their shape."""
+
+    def for_tensor(self, index: int) -> ClassicRule:
+        return Adam(self.learning_rate, self.settings) if index in self.adam_for else self
 
     def slot_shapes(self, shape: Shape) -> dict[str, Shape]:
         return {"m": shape} if _is_matrix(shape) else super().slot_shapes(shape)

@@ -28,6 +28,8 @@ def inconsistencies(spec: JobSpec, resources: Resources) -> Iterator[Problem]:
     elif spec.outer.steps == 0:
         cause = "is 0, which only evaluates; name the φ in init_from"
         problems.append(Problem("outer.steps", cause))
+    elif "start" in spec.evaluation.baselines:
+        problems.append(Problem("evaluation.baselines", "start needs a φ in init_from"))
     if isinstance(task, OptimizerTaskSpec):
         problems += _optimizer_problems(spec, task, resources)
     elif isinstance(task, FewShotTaskSpec):

@@ -54,6 +54,12 @@ class JobSpec(Section):
     evaluation: EvaluationSpec = _section()
 
     @property
+    def baselines(self) -> list[str]:
+        """Those of `evaluation`, and the φ that training went on from."""
+        start = ["start"] if self.init_from and self.outer.steps else []
+        return list(dict.fromkeys([*self.evaluation.baselines, *start]))
+
+    @property
     def network(self) -> ModelSpec:
         """`model`, where the task is known to have one."""
         assert self.model is not None

@@ -13,12 +13,14 @@ BaselineName = Literal[
     "adafactor",
     "muon",
     "untrained",
+    "start",
     "adam_finetune",
     "adafactor_finetune",
     "no_inner_steps",
 ]
 FROM_A_FRESH_NETWORK = ("adam", "adafactor", "muon")
 FROM_THE_LEARNED_START = ("adam_finetune", "adafactor_finetune", "no_inner_steps")
+UNTUNED = ("untrained", "start", "no_inner_steps")
 LONG_HORIZON_FACTOR = 10
 
 
@@ -78,7 +80,7 @@ class EvaluationSpec(Section):
     baselines: list[BaselineName] = Field(
         ["adam", "adafactor", *FROM_THE_LEARNED_START], validate_default=True
     )
-    """What φ is compared with. `[]` turns that off."""
+    """What φ is compared with. A job that trains on from `init_from` always has `start` too."""
     long_tasks: Integer = Field(0, ge=0, le=100_000)
     """`optimizer` tasks only: test tasks at ten times the horizon. 0 leaves them out."""
 

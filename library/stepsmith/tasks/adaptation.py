@@ -12,7 +12,7 @@ from stepsmith.randomness import generator
 from stepsmith.runtime import tf
 from stepsmith.series import Metric
 from stepsmith.spec import JobSpec
-from stepsmith.tasks.base import Examples, TaskFamily, accuracy, cross_entropy, draw_batches
+from stepsmith.tasks.base import Examples, TaskFamily, are_right, cross_entropy, draw_batches
 
 BASELINE_STEP_FACTOR = 10
 """A baseline may take this many times φ's steps."""
@@ -56,13 +56,31 @@ class AdaptationTask(NamedTuple):
         scores = self.score(params)
         return scores["loss"], {} if self._is_regression else {"accuracy": scores["accuracy"]}
 
+    def outputs(self, params: Sequence[Array]) -> Array:
+        return self.network.logits(params, self.queries.images, self.context(params))
+
     def score(self, params: Sequence[Array]) -> NamedArrays:
-        outputs = self.network.logits(params, self.queries.images, self.context(params))
+        return self.scores_of(self.outputs(params))
+
+    def scores_of(self, outputs: Array) -> NamedArrays:
         loss = self._loss(outputs, self.queries.labels)
         scores = {"loss": loss, "diverged": ~tf.math.is_finite(loss)}
         if not self._is_regression:
-            scores["accuracy"] = accuracy(outputs, self.queries.labels)
+            right = are_right(outputs, self.queries.labels)
+            scores["accuracy"] = tf.reduce_mean(tf.cast(right, outputs.dtype))
         return scores
+
+    def answers(self, outputs: Array) -> NamedArrays:
+        """For each query of an episode. Its rival is the wrong class that scores highest."""
+        if self._is_regression:
+            return {}
+        labels = self.queries.labels
+        is_own = tf.one_hot(labels, outputs.shape[-1], True, False)
+        return {
+            "wrong": ~are_right(outputs, labels),
+            "loss": -tf.gather(tf.nn.log_softmax(outputs), labels, batch_dims=1),
+            "rival": tf.argmax(tf.where(is_own, -np.inf, outputs), -1, tf.int32),
+        }
 
     def readings(self, params: Sequence[Array]) -> NamedArrays:
         """Not for images, where a pass over the queries would cost more than the step."""

@@ -73,9 +73,7 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
     return -tf.reduce_mean(tf.reduce_sum(targets * tf.nn.log_softmax(logits), -1))
 
 
-def accuracy(logits: Array, labels: Array) -> Array:
+def are_right(logits: Array, labels: Array) -> Array:
     """A prediction that is not finite is wrong."""
-    right = tf.argmax(logits, -1, labels.dtype) == labels
-    return tf.reduce_mean(
-        tf.cast(right & tf.reduce_all(tf.math.is_finite(logits), -1), logits.dtype)
-    )
+    is_finite = tf.reduce_all(tf.math.is_finite(logits), -1)
+    return (tf.argmax(logits, -1, labels.dtype) == labels) & is_finite

@@ -80,9 +80,7 @@ class FewShotFamily:
             return pool.draw(rng, task.ways, task.shots, task.queries, from_a_group)
         pool = self._training[index % len(self._training)]
         ways = min(task.train_ways, len(pool))
-        return pool.draw(
-            rng, ways, task.shots, task.train_queries, _TRAINING_CLASSES_FROM_A_GROUP
-        )
+        return pool.draw(rng, ways, task.shots, task.train_queries, _TRAINING_CLASSES_FROM_A_GROUP)
 
     def sample(self, part: Part, index: int) -> AdaptationTask:
         is_training, episode = part == "train", self.episode(part, index)

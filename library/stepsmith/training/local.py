@@ -24,6 +24,7 @@ from stepsmith.training.state import TrainingState
 from stepsmith.weights import Weights
 
 StepCallback = Callable[[int, dict[str, float]], None]
+EvaluationCallback = Callable[[float, float | None], None]
 
 
 class Trained(Learned):
@@ -39,6 +40,7 @@ class Trained(Learned):
 class _Recorder(Observer):
     out: str | PathLike[str] | None
     on_step: StepCallback | None
+    on_progress: EvaluationCallback | None
     curves: Curves = field(default_factory=lambda: defaultdict(lambda: {"steps": [], "values": []}))
 
     def on_points(self, step: int, points: dict[str, float]) -> None:
@@ -50,8 +52,12 @@ class _Recorder(Observer):
 
     def on_checkpoint(self, state: TrainingState, weights: Weights) -> None:
         self.weights = weights
-        if self.out is not None:
+        if self.out is not None and not state.evaluated:
             Learned(weights).save(self.out)
+
+    def on_evaluation(self, done: float, seconds_left: float | None) -> None:
+        if self.on_progress:
+            self.on_progress(done, seconds_left)
 
 
 def train(
@@ -60,6 +66,7 @@ def train(
     family: Family | None = None,
     out: str | PathLike[str] | None = None,
     on_step: StepCallback | None = None,
+    on_evaluation: EvaluationCallback | None = None,
 ) -> Trained:
     """Meta-train and evaluate. `spec` is a mapping, or the path of a JSON or YAML file.
 
@@ -69,7 +76,7 @@ def train(
     """
     with LocalResources(family=family) as resources:
         parsed = parse_spec(with_family(read_spec(spec), family), resources)
-        return train_with(parsed, resources, out, on_step)
+        return train_with(parsed, resources, out, on_step, on_evaluation)
 
 
 def with_family(spec: dict[str, Any], family: Family | None) -> dict[str, Any]:
@@ -87,10 +94,11 @@ def train_with(
     resources: Resources,
     out: str | PathLike[str] | None = None,
     on_step: StepCallback | None = None,
+    on_evaluation: EvaluationCallback | None = None,
 ) -> Trained:
     if out is not None:
         check_writable(Path(out))
-    recorder = _Recorder(out, on_step)
+    recorder = _Recorder(out, on_step, on_evaluation)
     run = Run(spec, recorder, resources)
     try:
         state = run.train()

@@ -13,7 +13,10 @@ class Observer:
         """Called once for each outer step, with all of its points, validation included."""
 
     def on_checkpoint(self, state: TrainingState, weights: Weights) -> None:
-        """Called after the points of `state.step`."""
+        """Called after the points of `state.step`, and every few seconds of the evaluation."""
+
+    def on_evaluation(self, done: float, seconds_left: float | None) -> None:
+        """Called as the evaluation goes on. `done` runs from 0 to 1."""
 
     def keep_going(self) -> bool:
         """Asked before every step and every scored task, from any thread."""

@@ -3,18 +3,26 @@
 import logging
 import math
 import time
+from typing import Any, cast
 
 import numpy as np
 
+from stepsmith.arrays import NamedArrays
 from stepsmith.errors import DivergedError
 from stepsmith.evaluation.adaptation import AdaptationEvaluator
+from stepsmith.evaluation.caveats import caveats_of
+from stepsmith.evaluation.journal import Journal
 from stepsmith.evaluation.optimizers import OptimizerEvaluator
+from stepsmith.executor import Threads
 from stepsmith.resources import Resources
 from stepsmith.result import Protocol, Result
 from stepsmith.runtime import device_name, tf
+from stepsmith.series import metric_of
 from stepsmith.spec import JobSpec
+from stepsmith.spec.methods import has_same_phi
 from stepsmith.spec.named import earlier_weights
 from stepsmith.tasks import family_for
+from stepsmith.tasks.adaptation import AdaptationFamily
 from stepsmith.tasks.optimizer import OptimizerFamily
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.provenance import Provenance
@@ -26,6 +34,8 @@ log = logging.getLogger(__name__)
 
 # A φ this large has saturated its gates. Its loss can stay finite, but it will learn no more.
 LARGEST_SOUND_WEIGHT = 1e4
+
+_CHECKPOINT_SECONDS, _ITEMS_SAVED_IN_A_SECOND = 1.0, 200
 
 
 class Run:
@@ -39,13 +49,25 @@ class Run:
         self._latest: TrainingState | None = None
         earlier = earlier_weights(spec.init_from, resources)
         self._provenance = Provenance(spec, self.family, earlier)
-        family, device, on_progress = self.family, self._device, self._on_progress
-        self._trainer = trainer = Trainer(spec, family, device, earlier, on_progress)
+        family, on_progress = self.family, self._on_progress
+        self._trainer = trainer = Trainer(spec, family, self._device, earlier, on_progress)
+        self._earlier, start_spec = earlier, spec
+        if earlier and not has_same_phi(spec.method, method := earlier.metadata.spec.method):
+            start_spec = spec.model_copy(update={"method": method})
         self._evaluator = (
-            OptimizerEvaluator(spec, family, trainer.stepper, trainer.scorer, device, on_progress)
+            OptimizerEvaluator(spec, family, trainer.stepper, trainer.scorer, on_progress)
             if isinstance(family, OptimizerFamily)
-            else AdaptationEvaluator(spec, family, device, on_progress)
+            else AdaptationEvaluator(
+                spec,
+                lambda each: cast(
+                    AdaptationFamily, family if each is spec else family_for(each, resources)
+                ),
+                start_spec,
+                on_progress,
+            )
         )
+        self._begins_as_its_start = bool(earlier) and start_spec is spec
+        self._executor = Threads(self._evaluator.work, self._device)
 
     def train(self, state: TrainingState | None = None) -> TrainingState:
         """Go on from a checkpoint, or from the start. However it ends, the best φ is kept."""
@@ -87,11 +109,44 @@ class Run:
             split_digest=self._provenance.split_digest,
             tuning_tasks=sizes.tuning_tasks,
             weights_step=weights.metadata.step,
+            gained_nothing=self._begins_as_its_start and state.step > weights.metadata.step == 0,
         )
-        phi, untrained = (state.best or state).phi, self._trainer.untrained_phi()
-        result = self._evaluator.result(phi, untrained, protocol)
+        phis = {"learned": (state.best or state).phi, "untrained": self._trainer.untrained_phi()}
+        phis |= {"start": self._earlier.phi} if self._earlier else {}
+        metric = metric_of(dict(self._spec.task))
+        result = Result(
+            **self._compare(state, phis),
+            metric=metric.name,
+            higher_is_better=metric.higher_is_better,
+            protocol=protocol,
+        )
+        result.caveats = [*self._provenance.caveats, *caveats_of(result)]
         log.info("Evaluated for %.0f s", time.monotonic() - began)
         return result
+
+    def _compare(self, state: TrainingState, phis: dict[str, NamedArrays]) -> dict[str, Any]:
+        finished, due = dict(state.evaluated), 0.0
+
+        def on_progress(done: float, seconds_left: float | None) -> None:
+            nonlocal due
+            self._observer.on_evaluation(done, seconds_left)
+            if (now := time.monotonic()) >= due:
+                # A checkpoint holds every finished item, so a large one is written less often.
+                due = now + max(_CHECKPOINT_SECONDS, len(finished) / _ITEMS_SAVED_IN_A_SECOND)
+                save()
+
+        def save() -> None:
+            self._latest = state._replace(evaluated=dict(finished))
+            self._checkpoint(self._latest)
+
+        self._observer.on_evaluation(0.0, None)
+        try:
+            fields = self._evaluator.compare(Journal(self._executor, finished, on_progress), phis)
+        except (Stopped, KeyboardInterrupt):
+            save()
+            raise
+        self._observer.on_evaluation(1.0, 0.0)
+        return fields
 
     def weights(self, state: TrainingState) -> Weights:
         """The best φ on validation; before the first validation, the latest."""
@@ -113,23 +168,36 @@ class Run:
             self._checkpoint(state)
             raise DivergedError(
                 f"{symptom} at step {after.step}; the weights of step "
-                f"{(state.best or state).step} are kept. A lower learning_rate may help"
+                f"{(state.best or state).step} are kept. Try a lower {self._rates()}"
             )
         return after
 
     def _keep_last_good(self, state: TrainingState, previous: TrainingState) -> TrainingState:
-        """Let the φ of the last two steps compete, as the best may be from long before them."""
-        for candidate in (previous, state):
+        """Let the φ of the last two steps compete, as the best may be from long before them.
+
+        So does the first φ, in case those two are past saving.
+        """
+        for candidate in (previous, state, self._trainer.initial_state()):
             state = state._replace(best=self._validate(candidate._replace(best=state.best))[0].best)
         return state
 
     def _validate(self, state: TrainingState) -> tuple[TrainingState, dict[str, float]]:
-        means, merit = self._evaluator.validate(state.phi)
+        means, merit = self._evaluator.validate(self._executor, state.phi)
         points = {f"validation_{name}": value for name, value in means.items()}
         log.info("Step %d: %s", state.step, ", ".join(f"{k} {v:.4g}" for k, v in points.items()))
         if state.best is None or merit > state.best.merit:
             state = state._replace(best=Best(state.step, state.phi, merit))
         return state, points
+
+    def _rates(self) -> str:
+        """The fields that set the size of the outer and the inner steps."""
+        fields = ("outer.learning_rate", "method.learning_rate", "method.input_bias")
+        values = {
+            field: dict(dict(self._spec)[field.split(".")[0]]).get(field.split(".")[1])
+            for field in fields
+        }
+        named = [f"{field} (now {value:g})" for field, value in values.items() if value is not None]
+        return ", or a lower ".join(named) or "outer.learning_rate"
 
     def _checkpoint(self, state: TrainingState) -> None:
         self._observer.on_checkpoint(state, self.weights(state))

@@ -1,6 +1,7 @@
 """All that a run needs in order to go on, and its form on disk."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from stepsmith import tensor_file
@@ -26,6 +27,8 @@ class TrainingState(NamedTuple):
     best: Best | None = None
     memories: tuple[NamedArrays, ...] = ()
     """The estimator's, for each place in the meta-batch."""
+    evaluated: Mapping[str, NamedArrays] = {}
+    """The finished items of the evaluation."""
 
     def to_bytes(self) -> bytes:
         groups = {
@@ -33,6 +36,7 @@ class TrainingState(NamedTuple):
             "outer": self.outer_state,
             "best": self.best.phi if self.best else {},
             **{f"memory{place}": memory for place, memory in enumerate(self.memories)},
+            **{f"item{place}": item for place, item in enumerate(self.evaluated.values())},
         }
         tensors = {
             f"{group}/{name}": value
@@ -40,9 +44,8 @@ class TrainingState(NamedTuple):
             for name, value in arrays.items()
         }
         best = self.best and {"step": self.best.step, "merit": self.best.merit}
-        return tensor_file.encode(
-            _KIND, tensors, {"step": self.step, "best": best, "memories": len(self.memories)}
-        )
+        fields = {"step": self.step, "best": best, "memories": len(self.memories)}
+        return tensor_file.encode(_KIND, tensors, fields | {"evaluated": list(self.evaluated)})
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "TrainingState":
@@ -54,4 +57,6 @@ class TrainingState(NamedTuple):
         best = metadata["best"]
         best = best and Best(best["step"], groups["best"], tuple(best["merit"]))
         memories = tuple(groups[f"memory{place}"] for place in range(metadata["memories"]))
-        return cls(metadata["step"], groups["phi"], groups["outer"], best, memories)
+        keys = metadata.get("evaluated", [])  # 0.1.0 kept none.
+        evaluated = {key: groups[f"item{place}"] for place, key in enumerate(keys)}
+        return cls(metadata["step"], groups["phi"], groups["outer"], best, memories, evaluated)

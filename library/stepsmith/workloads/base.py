@@ -35,6 +35,10 @@ class Model(Protocol):
     @property
     def suits_xla(self) -> bool: ...
 
+    @property
+    def embeddings_and_head(self) -> frozenset[int]:
+        """Their places in θ."""
+
     def initial_params(self, rng: np.random.Generator) -> list[NDArray[Any]]: ...
 
     def loss(

@@ -18,6 +18,7 @@ class Initial(NamedTuple):
     shape: Shape
     mean: float
     deviation: float
+    is_table: bool = False
 
 
 class Style(NamedTuple):
@@ -45,7 +46,7 @@ class Layers:
 
     def table(self, rows: int, width: int) -> Array:
         deviation = {"keras": 0.03, "pytorch": 1.0, "he": width**-0.5}[self.style.start]
-        return self.take(Initial((rows, width), 0, deviation))
+        return self.take(Initial((rows, width), 0, deviation, is_table=True))
 
     def dense(self, x: Array, units: int) -> Array:
         return x @ self.kernel(x.shape[-1], units) + self.constant(units)

@@ -34,8 +34,13 @@ class BuiltInNetwork:
     def initial_params(self, rng: np.random.Generator) -> list[NDArray[Any]]:
         return [
             rng.normal(mean, deviation, shape).astype(np.float32)
-            for shape, mean, deviation in self._initials
+            for shape, mean, deviation, _ in self._initials
         ]
+
+    @property
+    def embeddings_and_head(self) -> frozenset[int]:
+        head = len(self._initials) - 2  # Its bias comes last.
+        return frozenset(n for n, x in enumerate(self._initials) if x.is_table or n == head)
 
     def loss(
         self, params: Sequence[Array], batch: Pairs, step: Array, held_out: bool = False

@@ -31,6 +31,11 @@ class KerasModel:
         self._model = self._built(0)
         if not self._model.trainable_variables:
             raise FamilyError("the workload's model has no trainable weights")
+        variables = list(enumerate(self._model.trainable_variables))
+        self.embeddings_and_head = frozenset(
+            [n for n, each in variables if each.name == "embeddings"]
+            + [n for n, each in variables if each.ndim > 1][-1:]
+        )
         self._fixed = [tf.constant(each.numpy()) for each in self._model.non_trainable_variables]
         self._has_statistics = any(each.name == "moving_mean" for each in self._model.variables)
 
