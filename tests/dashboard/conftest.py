@@ -6,6 +6,12 @@ from tests.support.servers import program
 expect.set_options(timeout=120_000)
 
 
+@pytest.fixture
+def database_url(tmp_path):
+    """The pages are the same on any database."""
+    return f"sqlite:///{tmp_path}/jobs.db"
+
+
 @pytest.fixture(scope="module")
 def browser():
     with (
@@ -21,6 +27,7 @@ def page(browser):
     with browser.new_context() as context:
         page, faults = context.new_page(), []
         page.set_default_timeout(120_000)
+        page.clock.install()  # it runs as usual, and a test can put it forward instead of waiting
 
         def note(message):
             if message.type == "error" and "Failed to load resource" not in message.text:

@@ -9,32 +9,12 @@ import stepsmith
 from stepsmith_api.server import serving
 from stepsmith_shared import transitions
 from stepsmith_shared.job_log import append_log
+from tests.support.browser import MARKUP, button, edit, fits_a_phone
 from tests.support.images import class_files, names, zipped
 from tests.support.servers import free_port
 from tests.support.service import environment, service
 from tests.support.specs import few_shot, optimizer
 from tests.support.store import begin_attempt, change, losses, submit, with_settings
-
-MARKUP = "<img src=x onerror=alert(1)><b>"
-on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True).first
-
-
-def edit(page, path, text):
-    field = page.locator(f'[id="field {path}"]')
-    with page.expect_response("**/specs/check"):
-        field.fill(text)
-        field.press("Tab")
-    return field
-
-
-def fits_a_phone(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    expect(page.locator("html")).to_have_js_property("scrollWidth", 360)
-    page.set_viewport_size({"width": 1280, "height": 720})
 
 
 def test_from_an_archive_to_a_verdict_and_a_download(page, tmp_path):
@@ -88,7 +68,6 @@ def test_from_an_archive_to_a_verdict_and_a_download(page, tmp_path):
         expect(page.get_by_role("cell", name="idle")).to_be_visible()
 
 
-@on_sqlite
 def test_a_curve_of_a_million_steps_grows_and_zooms_on_few_points(page, http, backend):
     job = submit(backend, spec=few_shot(outer={"steps": 2_000_000}))
     attempt = begin_attempt(backend, lease_seconds=3600)
@@ -124,7 +103,6 @@ def test_a_curve_of_a_million_steps_grows_and_zooms_on_few_points(page, http, ba
     expect(page.get_by_text(MARKUP)).to_be_visible()
 
 
-@on_sqlite
 def test_jobs_are_filtered_cancelled_resumed_run_again_and_deleted(page, http, backend):
     submit(backend, spec=few_shot(name="other"))
     job = submit(backend, spec=optimizer(name=MARKUP))
@@ -133,7 +111,7 @@ def test_jobs_are_filtered_cancelled_resumed_run_again_and_deleted(page, http, b
     fits_a_phone(page)
     page.get_by_label("Search").fill("<img")
     expect(page.locator("tbody tr")).to_have_count(1)
-    expect(page.get_by_text("needs a worker")).to_be_visible()
+    expect(page.get_by_text("waits for a worker")).to_be_visible()
     for name, status in [("Cancel", "cancelled"), ("Resume", "queued"), ("Cancel", "cancelled")]:
         button(page, name).press("Enter")
         expect(page.locator(".badge")).to_have_text(status)
@@ -156,7 +134,6 @@ def test_jobs_are_filtered_cancelled_resumed_run_again_and_deleted(page, http, b
     expect(page.get_by_text(f"there is no job '{job.id}'")).to_be_visible()
 
 
-@on_sqlite
 def test_a_sweep_of_optimizers_is_ranked_and_compared(page, http, backend):
     spec = optimizer(outer={"steps": 1}, evaluation={"baselines": ["untrained"], "long_tasks": 2})
     result = stepsmith.train(spec).result
@@ -182,14 +159,16 @@ def test_a_sweep_of_optimizers_is_ranked_and_compared(page, http, backend):
     expect(first_row("Ranked on validation").locator("td")).to_have_text(
         ["1", "0.2", "0.01", "1 of 1"]
     )
-    expect(first_row("Test results")).to_contain_text("0.1, seed 0")
+    expect(first_row("Test results")).to_contain_text("estimator.sigma 0.1")
     fits_a_phone(page)
     page.get_by_role("link", name="2 succeeded").click()
     expect(page.get_by_role("checkbox", name="Choose")).to_have_count(2)
     for box in page.get_by_role("checkbox", name="Choose").all():
         box.check()
-    button(page, "Compare").click()
-    expect(page.locator("section").last.locator("th")).to_have_text(["Job", "estimator.sigma"])
+    button(page, "Compare 2").click()
+    expect(page.locator("section").last.locator("td")).to_have_text(
+        ["estimator.sigma", "0.2", "0.1"]
+    )
     expect(page.locator(".u-series:visible")).to_have_count(3)  # the step, and each job
     first_row("Test results").get_by_role("link").click()
     expect(page.get_by_label("Chart: mix of directions").locator("canvas")).to_be_visible()
@@ -197,7 +176,6 @@ def test_a_sweep_of_optimizers_is_ranked_and_compared(page, http, backend):
     fits_a_phone(page)
 
 
-@on_sqlite
 def test_with_a_token_a_link_leads_through_signing_in_and_the_api_page_works_offline(page, backend):
     job = submit(backend, spec=few_shot(name="mine"))
     with serving(with_settings(backend, token="sesame"), "127.0.0.1", 0) as url:
@@ -218,7 +196,6 @@ def test_with_a_token_a_link_leads_through_signing_in_and_the_api_page_works_off
         expect(button(page, "Sign in")).to_be_visible()
 
 
-@on_sqlite
 def test_an_outage_is_shown_until_it_is_over_also_in_the_dark(page, backend):
     port = free_port()
     page.emulate_media(color_scheme="dark")

@@ -1,6 +1,6 @@
 // A line chart that follows its width and the colour scheme.
 
-import { h } from "./dom.js";
+import { h, region } from "./dom.js";
 import { count, figure } from "./format.js";
 
 const HEIGHT = 210;
@@ -11,17 +11,48 @@ const colour = (n) => variable("--series").split(/\s+/).at(n % 8);
 function smoothed(values, weight) {
   let sum = 0, total = 0;
   return values.map((value) => {
-    if (value == null) return value;
+    if (!Number.isFinite(value)) return null;
     [sum, total] = [weight * sum + value, weight * total + 1];
     return sum / total;
   });
 }
 
+/** The point of a line that is closest to `step`, if the line reaches that far. */
+function pointNear({ steps, values }, step) {
+  if (!(steps[0] <= step && step <= steps.at(-1))) return null;
+  const after = steps.findIndex((each) => each >= step);
+  const n = step - steps[after - 1] < steps[after] - step ? after - 1 : after;
+  return { step: steps[n], value: values[n] };
+}
+
+/** What hovering shows: the value that was measured, and then the smoothed one under its name. */
+function reading(line, step) {
+  const point = pointNear(line, step), smooth = line.smooth && pointNear(line.smooth, step);
+  if (!point) return "–";
+  const where = point.step === step ? "" : ` at ${count(point.step)}`;
+  return `${figure(point.value)}${where}${smooth?.value == null ? "" : ` (smoothed: ${figure(smooth.value)})`}`;
+}
+
+function omissions(lines, log) {
+  const values = lines.flatMap((line) => line.values), odd = values.find((value) => !Number.isFinite(value));
+  return [
+    odd !== undefined && ` · not finite in places (${odd})`,
+    log && values.some((value) => Number.isFinite(value) && value <= 0) && " · the log scale leaves out values of 0 or less",
+  ];
+}
+
 export function chart(title, signal, { across = "step", onZoom } = {}) {
-  const area = h("div", { class: "plot", role: "group", "aria-label": `Chart: ${title}` });
-  const remark = h("span", { class: "bad" });
-  const element = h("figure", {}, h("h3", {}, title, " ", remark), area);
-  let plot, layout;
+  const area = document.createElement("div"); // uPlot draws in here, out of Preact's sight
+  const attach = (holder) => holder?.append(area);
+  let plot, layout, shown = [], remarks;
+  const { element, redraw } = region(() =>
+    h(
+      "figure",
+      {},
+      h("h3", {}, title, h("span", { class: "bad" }, remarks)),
+      h("div", { class: "plot", role: "group", "aria-label": `Chart: ${title}`, ref: attach }),
+    ),
+  );
 
   function options(lines, isLog, isSmoothed) {
     const grid = { stroke: () => variable("--line"), width: 1 };
@@ -32,8 +63,9 @@ export function chart(title, signal, { across = "step", onZoom } = {}) {
       stroke: () => colour(n) + (faint ? "38" : ""),
       dash: n < 8 ? [] : [6, 4],
       width: faint ? 1 : line.isMain ? 3.5 : 1.75,
-      value: (_, value) => figure(value),
+      value: ({ data }, _, __, index) => (index == null || faint ? "–" : reading(shown[n], data[0][index])),
       class: faint ? "faint" : "plain",
+      ...(faint && { points: { show: false } }),
     });
     const zoom = ({ select }) => {
       if (select.width < 4) return;
@@ -61,12 +93,13 @@ export function chart(title, signal, { across = "step", onZoom } = {}) {
 
   /** Each line is {label, steps, values}, and may have `means` of that shape to smooth instead. */
   function show(lines, { log = false, smoothing = 0 } = {}) {
-    const odd = lines.flatMap((line) => line.values).filter((value) => !Number.isFinite(value));
-    remark.textContent = odd.length ? `· not finite in places (${odd[0]})` : "";
+    const smooth = ({ steps, values }) => ({ steps, values: smoothed(values, smoothing) });
+    shown = lines.map((line) => ({ ...line, smooth: smoothing ? smooth(line.means ?? line) : null }));
+    remarks = omissions(lines, log);
+    redraw();
     const drawable = (value) => (Number.isFinite(value) && (!log || value > 0) ? value : null);
-    const raw = ({ steps, values }) => [steps, values.map(drawable)];
-    const smooth = ({ steps, values }) => [steps, smoothed(values.map(drawable), smoothing)];
-    const data = uPlot.join([...lines.map(raw), ...(smoothing ? lines.map((line) => smooth(line.means ?? line)) : [])]);
+    const drawn = [...shown, ...shown.flatMap((line) => line.smooth ?? [])];
+    const data = uPlot.join(drawn.map(({ steps, values }) => [steps, values.map(drawable)]));
     const wanted = JSON.stringify([lines.map((line) => line.label), log, smoothing > 0]);
     if (wanted === layout) return plot.setData(data);
     plot?.destroy();

@@ -1,41 +1,23 @@
-// Elements are built from nodes and never from markup, so that a user's text stays text.
+// Pages are described as Preact's virtual elements and never as markup, so a user's text stays text.
+// Preact changes only what differs from the last drawing, which keeps clicks, focus and selections.
 
-const SVG_TAGS = ["svg", "line", "circle"];
+import { Component, h, render } from "./vendor/preact/preact.module.js";
 
-export function h(tag, properties = {}, ...children) {
-  const isSvg = SVG_TAGS.includes(tag);
-  const element = isSvg
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-    : document.createElement(tag);
-  element.append(...present(children));
-  for (const [name, value] of Object.entries(properties)) {
-    if (value == null) continue;
-    if (!isSvg && name in element) element[name] = value;
-    else element.setAttribute(name, value);
+export { h, render };
+
+/** A part of a page that keeps state of its own, and draws itself again when that changes. */
+export function region(draw) {
+  let mounted;
+  class Region extends Component {
+    render() {
+      mounted = this;
+      return draw();
+    }
   }
-  return element;
+  return { element: h(Region), redraw: () => mounted?.forceUpdate() };
 }
 
-function present(children) {
-  return children.flat(Infinity).filter((child) => child != null && child !== false);
-}
-
-/** Replace what is in `parent`. The keyboard's focus stays with the element of the same id. */
-export function fill(parent, ...children) {
-  const focused = parent.contains(document.activeElement) && document.activeElement.id;
-  parent.replaceChildren(...present(children));
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-}
-
-/** A function that draws its data into `parent`, unless that is what it drew last. */
-export function drawer(parent, draw) {
-  let last;
-  return (data) => {
-    if (last !== (last = JSON.stringify(data))) fill(parent, draw(data));
-  };
-}
-
-export const link = (href, ...children) => h("a", { href, id: `to ${href}` }, ...children);
+export const link = (href, ...children) => h("a", { href }, ...children);
 export const badge = (word) => h("span", { class: `badge ${word}` }, word);
 export const small = (...text) => h("small", {}, ...text);
 export const code = (text) => h("code", {}, text);
@@ -49,13 +31,20 @@ export const folded = (title, ...children) =>
   h("details", { class: "card" }, h("summary", {}, title), ...children);
 export const preformatted = (text) => h("pre", { tabIndex: 0 }, text);
 
-/** `columns` maps a heading to a cell's function. A heading that ends in * is not for phones. */
+/** Facts in a line. Each has its own text node, so one stays selected while another changes. */
+export const facts = (...parts) => parts.map((part, n) => part && [parts.slice(0, n).some(Boolean) && " · ", part]);
+
+/**
+ * `columns` maps a heading to a cell's function. A heading that ends in * is not for phones.
+ * An item with an `id` keeps its row when the items change places.
+ */
 export function table(items, columns) {
   const entries = (columns instanceof Array ? columns : Object.entries(columns)).filter(([, cell]) => cell);
-  const kind = (heading) => ({ class: heading.endsWith("*") ? "wide" : null });
-  const headings = entries.map(([text]) => h("th", kind(text), text.replace(/\*$/, "")));
+  const isWide = (heading) => typeof heading === "string" && heading.endsWith("*");
+  const kind = (heading) => ({ class: isWide(heading) ? "wide" : null });
+  const headings = entries.map(([text]) => h("th", kind(text), isWide(text) ? text.slice(0, -1) : text));
   const cells = (item, n) => entries.map(([text, cell]) => h("td", kind(text), cell(item, n)));
-  const body = items.map((item, n) => h("tr", {}, cells(item, n)));
+  const body = items.map((item, n) => h("tr", { key: item.id }, cells(item, n)));
   const whole = h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, body));
   return h("div", { class: "scroll" }, whole);
 }

@@ -42,11 +42,24 @@ export const scoreWith = (metric, mean, spread) =>
   score(metric, mean) + (spread == null || isLog(metric) ? "" : ` ± ${gap(metric, spread)}`);
 export const metricName = (metric) => words(metric.replace("log10_", "").replace("held_out", "held-out"));
 
+export const isSection = (value) => value?.constructor === Object;
+
 /** {"outer.steps": 300, …} */
 export function flattened(object, prefix = "") {
-  const isSection = (value) => value?.constructor === Object;
   const parts = Object.entries(object).map(([name, value]) =>
     isSection(value) ? flattened(value, `${prefix}${name}.`) : { [prefix + name]: value },
   );
   return Object.assign({}, ...parts);
+}
+
+/** The paths at which some flattened objects do not all agree. */
+export function differingPaths(objects) {
+  const paths = [...new Set(objects.flatMap(Object.keys))];
+  return paths.filter((path) => new Set(objects.map((each) => JSON.stringify(each[path]))).size > 1);
+}
+
+/** For each object, its values where it differs from another: "outer.steps 300, seed 1". */
+export function distinctions(objects) {
+  const flat = objects.map((each) => flattened(each)), paths = differingPaths(flat);
+  return flat.map((each) => paths.filter((path) => path in each).map((path) => `${path} ${plain(each[path])}`).join(", "));
 }

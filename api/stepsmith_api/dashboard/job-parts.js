@@ -1,52 +1,62 @@
 // What the list of jobs and a job's own page both show.
 
-import { h, small } from "./dom.js";
+import { facts, h, small } from "./dom.js";
 import { count, duration, hasEnded, plain } from "./format.js";
 import { attempt, call } from "./server.js";
 
 export const titleOf = (job) => job.name || job.id;
 
-export const sweptValues = (job) =>
+const sweptValues = (job) =>
   Object.entries(job.sweep_values ?? {}).map(([path, value]) => `${path} ${plain(value)}`).join(", ");
 
-export function describe(job) {
-  const { task, method } = job.spec;
+export function describeTask(task) {
   const data = task.dataset ?? task.family ?? task.datasets?.join(", ");
   const episode = task.ways && `${task.ways}-way ${task.shots}-shot`;
-  return [task.kind, data, episode, method.kind, sweptValues(job)].filter(Boolean).join(" · ");
+  return [task.kind, data, episode].filter(Boolean).join(" · ");
 }
 
+export const describe = (job) =>
+  [describeTask(job.spec.task), job.spec.method.kind, sweptValues(job)].filter(Boolean).join(" · ");
+
+/** A bar for the training, and then for the evaluation. */
 export function progress(job) {
   const total = job.spec.outer.steps;
-  const steps = `${count(job.step)} of ${count(total)}`;
-  const bar = h("progress", { max: total || 1, value: total ? job.step : 1, "aria-label": steps });
-  return [bar, small(steps, activity(job) && ` · ${activity(job)}`)];
+  const isEvaluating = job.status !== "succeeded" && (job.phase === "evaluating" || job.evaluation_progress != null);
+  const [share, text] = isEvaluating
+    ? [job.evaluation_progress ?? 0, `evaluation ${Math.floor(100 * job.evaluation_progress)}%`]
+    : [total ? job.step / total : Number(job.status === "succeeded"), `step ${count(job.step)} of ${count(total)}`];
+  return [h("progress", { max: 1, value: share, "aria-label": text }), small(facts(text, activity(job)))];
 }
 
 function activity(job) {
   if (job.cancel_requested) return "stopping";
-  if (job.waiting_for) return `needs ${job.waiting_for}`;
-  if (job.status !== "running") return null;
-  if (job.step === job.spec.outer.steps) return "testing φ and the baselines";
-  return job.seconds_left == null ? "starting" : `${duration(job.seconds_left)} left`;
+  if (job.waiting_for) return `waits for ${job.waiting_for}`;
+  if (job.phase === "starting") return "starting";
+  return job.seconds_left == null ? null : `${duration(job.seconds_left)} left`;
 }
 
+/** Its key keeps a button from turning into another while it is pressed or has the focus. */
 export function action(label, path, method, afterwards, question) {
   const onclick = attempt(async () => {
     if (question && !confirm(question)) return;
     await call(path, { method });
     await afterwards();
   });
-  return h("button", { id: `${method} ${path}`, onclick }, label);
+  return h("button", { key: label, onclick }, label);
 }
+
+/** Training is deterministic, so a job that diverged would do so again from its checkpoint. */
+const hasDiverged = (job) => job.error?.code === "diverged";
+export const canResume = (job) => ["failed", "cancelled"].includes(job.status) && !hasDiverged(job);
 
 export function actions(job, onChange, onDelete) {
   const path = `/jobs/${job.id}`;
   const question = `Delete ${titleOf(job)}, with its curves and weights?`;
+  const again = { key: "again", class: hasDiverged(job) ? "button primary" : "button", href: `#/new?from=${job.id}` };
   return [
     !hasEnded(job) && action("Cancel", `${path}/cancel`, "POST", onChange),
-    ["failed", "cancelled"].includes(job.status) && action("Resume", `${path}/resume`, "POST", onChange),
-    h("a", { class: "button", id: `again ${job.id}`, href: `#/new?from=${job.id}` }, "Run again with changes"),
+    canResume(job) && action("Resume", `${path}/resume`, "POST", onChange),
+    h("a", again, "Run again with changes"),
     hasEnded(job) && action("Delete", path, "DELETE", onDelete, question),
   ];
 }

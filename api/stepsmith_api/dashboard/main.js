@@ -1,6 +1,5 @@
 // The router. A page is an async function of where to draw, and of the address.
 
-import { card, empty, fill, h, link } from "./dom.js";
 import { comparePage } from "./pages/compare.js";
 import { datasetPage, datasetsPage } from "./pages/datasets.js";
 import { jobPage } from "./pages/job.js";
@@ -9,33 +8,31 @@ import { newJobPage } from "./pages/new-job.js";
 import { sweepPage, sweepsPage } from "./pages/sweeps.js";
 import { workersPage } from "./pages/workers.js";
 import { showTrouble } from "./server.js";
+import { View } from "./view.js";
 
 const LISTS = { jobs: jobsPage, sweeps: sweepsPage, datasets: datasetsPage, workers: workersPage };
 const PAGES = new Map(Object.entries({ ...LISTS, new: newJobPage, compare: comparePage }));
 const ITEMS = new Map(Object.entries({ jobs: jobPage, sweeps: sweepPage, datasets: datasetPage }));
 const main = document.querySelector("main");
-let leaving;
+let current;
 
 async function route() {
-  leaving?.abort();
-  const { signal } = (leaving = new AbortController());
+  current?.close();
+  const view = (current = new View(route));
   const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
   const [section, id] = (path || "jobs").split("/");
   const page = /^\w*$/.test(id ?? "") && (id ? ITEMS : PAGES).get(section);
-  const view = h("div", { class: "stack" });
   showTrouble("");
-  fill(main, view);
+  main.replaceChildren(view.element);
   for (const entry of document.querySelectorAll("nav a")) {
     entry.ariaCurrent = entry.hash === `#/${section}` ? "page" : null;
   }
   try {
     if (!page) throw new Error("There is no such page.");
-    await page(view, { id, query: new URLSearchParams(query), signal });
+    await page(view, { id, query: new URLSearchParams(query) });
   } catch (error) {
-    const again = h("button", { onclick: route }, "Try again");
-    fill(view, card(null, empty(error.message, again, " or go to ", link("#/jobs", "the jobs"))));
+    view.fail(error);
   }
-  if (!signal.aborted) document.title = `${view.querySelector("h1")?.textContent ?? "Error"} · stepsmith`;
 }
 
 addEventListener("hashchange", () => {
@@ -43,5 +40,7 @@ addEventListener("hashchange", () => {
   scrollTo(0, 0);
   route();
 });
+// A page that the browser kept whole would show its data even after signing out.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 document.getElementById("sign-out").hidden = !document.cookie.includes("stepsmith_signed_in=");
 route();

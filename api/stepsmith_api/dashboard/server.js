@@ -4,9 +4,18 @@ export class Refusal extends Error {
   constructor(status, problem) {
     super(problem?.detail ?? `The server answered ${status}.`);
     this.status = status;
-    this.errors = problem?.errors ?? [];
+    this.problem = problem ?? {};
   }
 }
+
+export const isGone = (error) => error.status === 404;
+
+/** The answer, or null if what was asked for has been deleted. */
+export const unlessGone = (answer) =>
+  answer.catch((error) => {
+    if (!isGone(error)) throw error;
+    return null;
+  });
 
 export async function call(path, options = {}) {
   const answer = await fetch(path, options).catch(() => {
@@ -34,22 +43,3 @@ export const attempt = (action) => async (event) => {
     showTrouble(error.message);
   }
 };
-
-/** Refresh now, and then until the page is left. Only the first failure is the caller's. */
-export async function keepFresh(signal, refresh, seconds = 2) {
-  await refresh();
-  let hasFailed = false;
-  const again = async () => {
-    if (signal.aborted) return;
-    try {
-      if (!document.hidden) await refresh();
-      if (hasFailed) showTrouble("");
-      hasFailed = false;
-    } catch (error) {
-      hasFailed = true;
-      if (!signal.aborted) showTrouble(`${error.message} Trying again …`);
-    }
-    setTimeout(again, 1000 * seconds);
-  };
-  setTimeout(again, 1000 * seconds);
-}

@@ -1,65 +1,77 @@
 import { curves } from "../curves.js";
-import { badge, card, drawer, fill, folded, h, link, notice, preformatted, row, small } from "../dom.js";
-import { duration, figure, moment } from "../format.js";
+import { badge, card, facts, folded, h, link, notice, preformatted, region, row, small } from "../dom.js";
+import { count, duration, figure, hasEnded, moment } from "../format.js";
 import { actions, describe, progress, titleOf } from "../job-parts.js";
-import { attempt, call, keepFresh } from "../server.js";
+import { attempt, call } from "../server.js";
 import { resultCards } from "../verdict.js";
 
-export async function jobPage(view, { id, signal }) {
-  const path = `/jobs/${id}`, live = curves(signal);
-  const [top, result, use] = [h("div"), h("div", { class: "stack", hidden: true }), card()];
-  const [spec, log] = [preformatted(""), preformatted("")];
-  const logFold = folded("Log", log);
-  const drawTop = drawer(top, (job) => heading(job, refresh));
-  const drawUse = drawer(use, (job) => usage(job, path));
-  let job;
+export function jobPage(view, { id }) {
+  const path = `/jobs/${id}`, live = curves(view.signal);
+  let result, log;
 
-  async function refreshLog() {
-    if (!logFold.open) return;
-    const text = (await call(`${path}/logs`)) || "Nothing yet.";
-    if (text === log.textContent) return;
-    const isAtEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
-    log.textContent = text;
-    if (isAtEnd) log.scrollTop = log.scrollHeight;
+  async function load() {
+    const job = await call(path);
+    if (job.status === "succeeded") result ??= resultCards(await call(`${path}/result`), view.signal);
+    log ??= logFold(path, job.status === "failed");
+    return job;
   }
 
-  async function refresh() {
-    job = await call(path);
-    drawTop(job);
-    const { outer, task } = job.spec;
-    drawUse({ id, kind: task.kind, hasWeights: job.has_weights });
-    spec.textContent ||= JSON.stringify(job.spec, null, 2);
-    live.element.hidden = !outer.steps;
-    if (job.status === "succeeded" && result.hidden) {
-      fill(result, resultCards(await call(`${path}/result`), signal));
-      result.hidden = false;
-    }
-    await Promise.all([live.follow([job]), refreshLog()]);
-  }
-
-  logFold.ontoggle = attempt(refreshLog);
-  fill(view, top, result, live.element, use, folded("Spec", spec), logFold);
-  await keepFresh(signal, refresh, 1);
-  logFold.open = job.status === "failed";
+  const draw = (job) => [
+    h("div", {}, heading(job, refresh)),
+    result,
+    job.spec.outer.steps > 0 && live.element,
+    card(null, usage(job, path)),
+    folded("Spec", preformatted(JSON.stringify(job.spec, null, 2))),
+    log.element,
+  ];
+  const after = (job) => Promise.all([live.follow([job]), log.refresh()]);
+  const { start, refresh } = view.live({ load, draw, after, gone: "This job has been deleted.", seconds: 1 });
+  return start();
 }
 
 function heading(job, refresh) {
-  const took = job.finished_at && job.started_at && (new Date(job.finished_at) - new Date(job.started_at)) / 1000;
-  const facts = [
+  const about = facts(
     describe(job),
     job.id,
     `submitted ${moment(job.created_at)}`,
-    took && `took ${duration(took)}`,
+    job.run_seconds > 0 && `${hasEnded(job) ? "took" : "has run for"} ${duration(job.run_seconds)}`,
     job.attempt > 1 && `attempt ${job.attempt}`,
-    job.steps_per_second && `${figure(job.steps_per_second.toPrecision(3))} steps a second`,
-  ];
+    job.phase === "training" && job.steps_per_second > 0 && `${figure(job.steps_per_second.toPrecision(3))} steps a second`,
+    job.sweep_id && link(`#/sweeps/${job.sweep_id}`, "its sweep"),
+  );
   return [
     row(h("h1", {}, titleOf(job), " ", badge(job.status)), actions(job, refresh, () => (location.hash = "#/jobs"))),
-    small(facts.filter(Boolean).join(" · "), job.sweep_id && [" · ", link(`#/sweeps/${job.sweep_id}`, "its sweep")]),
-    job.status !== "succeeded" && row(progress(job)),
+    small(about),
+    job.status !== "succeeded" && row(progress(job), job.waiting_for && small(link("#/workers", "See the workers"))),
     job.error && notice("bad", `Failed (${job.error.code}): ${job.error.message}`),
-    job.waiting_for && notice("queued", `No live worker can run this job. It needs ${job.waiting_for}; see `, link("#/workers", "Workers"), "."),
   ];
+}
+
+/** The log is read only while it is open. It follows its end, unless the reader has scrolled up. */
+function logFold(path, startsOpen) {
+  let isOpen = startsOpen, text = "", isAtEnd = true;
+  const onscroll = ({ target }) => (isAtEnd = target.scrollTop + target.clientHeight >= target.scrollHeight - 8);
+  const ontoggle = attempt(({ target }) => {
+    isOpen = target.open;
+    return refresh();
+  });
+  const { element, redraw } = region(() => {
+    // A new function is called after every drawing, once the new lines are in place.
+    const ref = (pre) => pre && isAtEnd && pre.scrollTo({ top: pre.scrollHeight });
+    // Each line has its own text node, so a selection outlasts the lines that are added.
+    const lines = h("pre", { tabIndex: 0, onscroll, ref }, text.split(/(?<=\n)/));
+    return h("details", { class: "card", open: startsOpen, ontoggle }, h("summary", {}, "Log"), lines);
+  });
+
+  async function refresh() {
+    if (!isOpen) return;
+    const latest = (await call(`${path}/logs`)) || "Nothing yet.";
+    if (latest === text) return;
+    text = latest;
+    redraw();
+  }
+
+  return { element, refresh };
 }
 
 const LINES = {
@@ -77,15 +89,17 @@ const LINES = {
   sinusoid: ["print(learned.evaluate(shots=5).summary)"],
 };
 
-function usage({ id, kind, hasWeights }, path) {
+function usage({ id, spec, has_weights, weights_step }, path) {
   const download = (href, name, text, more = "") => h("a", { class: `button ${more}`, href, download: name }, text);
-  const lines = ["import stepsmith", "", `learned = stepsmith.load("${id}.safetensors")`, ...LINES[kind]];
+  const lines = ["import stepsmith", "", `learned = stepsmith.load("${id}.safetensors")`, ...(LINES[spec.task.kind] ?? [])];
   return [
     row(
       h("h2", {}, "Use this φ"),
       download(`${path}/metrics?format=csv`, `${id}.csv`, "Curves as CSV"),
-      hasWeights ? download(`${path}/weights`, `${id}.safetensors`, "Download φ", "primary") : small("φ can be downloaded after the first checkpoint."),
+      has_weights && download(`${path}/weights`, `${id}.safetensors`, "Download φ", "primary"),
     ),
+    !has_weights && small("φ can be downloaded after the first checkpoint."),
+    weights_step != null && small(`The download holds the φ of step ${count(weights_step)} of ${count(spec.outer.steps)}.`),
     preformatted(lines.join("\n")),
   ];
 }

@@ -1,157 +1,141 @@
-// The form edits the spec as the user would write it. The server fills in the rest, as placeholders.
+// The form for a job or a sweep. It edits the spec as the user would write it, in a draft.
 
-import { card, fill, folded, h, notice, row, small } from "../dom.js";
-import { flattened, plain } from "../format.js";
-import { Refusal, attempt, call, post } from "../server.js";
+import { card, folded, h, row, small } from "../dom.js";
+import { Checker } from "../form/checker.js";
+import { Draft } from "../form/draft.js";
+import { fieldOf, fieldsets, inputId, shownFields } from "../form/fields.js";
+import { call, post } from "../server.js";
 
-export async function newJobPage(view, { query, signal }) {
-  const from = query.get("from");
-  const [examples, datasets, earlier] = await Promise.all([
-    call("/examples"),
-    call("/datasets?limit=500"),
-    from && call(`/jobs/${encodeURIComponent(from)}`),
-  ]);
-  const exampleNamed = (name) => structuredClone(examples.items.find((each) => each.name === name).spec);
-  const first = firstSpec(earlier, query.get("dataset")) ?? exampleNamed("digits-few-shot");
-  let spec = structuredClone(first), fields = [], isStale = true, latestCheck = 0, key;
+const FIRST_EXAMPLE = "digits-few-shot";
 
-  const sections = h("div"), general = h("div", { role: "alert" });
-  const json = h("textarea", { rows: 14, spellcheck: false, "aria-label": "The spec as JSON" });
+export const defaultJobOn = (dataset) => ({ task: { kind: "few_shot", dataset } });
+const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+export async function newJobPage(view, { query }) {
+  const [examples, datasets, own] = await Promise.all([call("/examples"), call("/datasets?limit=500"), ownStart(query)]);
+  if (view.signal.aborted) return;
+  const starts = [...(own ? [own] : []), ...examples.items.map(({ name, spec }) => ({ name, label: name, spec }))];
+  const { draft, save } = draftOfThisVisit(() => {
+    const first = new Draft();
+    first.startFrom(own ?? starts.find(({ name }) => name === FIRST_EXAMPLE));
+    first.setSweep(query.has("sweep"));
+    if (first.isSweep) first.sweepOver({ path: "seed" }, "0, 1, 2");
+    return first;
+  });
+  const checker = new Checker(view.signal, draw);
+  let key = randomKey(), refusal, focusedPath;
+
+  const edit = (change) => ({ target }, ...more) => {
+    change(target, ...more);
+    [key, refusal] = [randomKey(), null];
+    save();
+    checker.check(draft);
+    draw();
+  };
+
+  /** The draft's mistakes. They are the submission's, if that was refused, or else the last check's. */
+  function errors() {
+    if (draft.json?.error) return [{ field: "", message: draft.json.error }];
+    return refusal ?? checker.errors;
+  }
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (!draft.json?.error) {
+      const list = draft.isSweep ? "sweeps" : "jobs", sent = key;
+      try {
+        const { id } = await post(`/${list}`, draft.request, { "Idempotency-Key": sent });
+        if (!view.signal.aborted) location.hash = `#/${list}/${id}`;
+        return;
+      } catch (error) {
+        if (sent !== key) return;
+        refusal = error.problem?.errors?.length ? error.problem.errors : [{ field: "", message: error.message }];
+      }
+    }
+    draw();
+    view.element.querySelector("[aria-invalid=true]")?.focus();
+  }
+
+  function draw() {
+    const fields = shownFields(checker.fields, draft, focusedPath), problems = errors();
+    const onFocusIn = ({ target }) => (focusedPath = target.name);
+    const json = h("textarea", {
+      rows: 14,
+      spellcheck: false,
+      "aria-label": "The spec as JSON",
+      "aria-invalid": Boolean(draft.json?.error),
+      value: draft.json?.text ?? JSON.stringify(draft.spec, null, 2),
+      oninput: edit((target) => draft.loadJson(target.value)),
+    });
+    view.show(
+      h("h1", {}, draft.isSweep ? "New sweep" : "New job"),
+      h(
+        "form",
+        { class: "stack spec", "aria-busy": checker.isPending, onsubmit, onFocusIn },
+        beginning(draft, starts, edit),
+        fieldsets(fields, { draft, errors: problems, datasets: datasets.items, edit }),
+        folded("As JSON", draft.isSweep && small("The fields that all the sweep's jobs share."), json),
+        submitBar(draft, checker, problems, fields),
+        h("datalist", { id: "datasets" }, datasets.items.map(({ id, name }) => h("option", { value: id }, name))),
+      ),
+    );
+  }
+
+  checker.check(draft, 0);
+  draw();
+}
+
+/** The earlier job or the dataset that the address names. */
+async function ownStart(query) {
+  if (query.has("dataset")) return { name: "", label: "your dataset", spec: defaultJobOn(query.get("dataset")) };
+  if (!query.has("from")) return null;
+  const { spec } = await call(`/jobs/${encodeURIComponent(query.get("from"))}`);
+  // For an optimizer it repeats the horizon, and would have to be changed with it.
+  if (spec.task.kind === "optimizer") delete spec.method.inner_steps;
+  return { name: "", label: "the earlier job", spec };
+}
+
+/** A draft belongs to its entry in the browser's history, so Back and a reload find it again. */
+function draftOfThisVisit(makeFirst) {
+  const name = history.state?.draft ?? `draft ${randomKey()}`, saved = JSON.parse(sessionStorage.getItem(name));
+  const draft = saved ? new Draft(saved) : makeFirst();
+  function save() {
+    if (history.state?.draft !== name) history.replaceState({ draft: name }, "");
+    sessionStorage.setItem(name, JSON.stringify(draft));
+  }
+  return { draft, save };
+}
+
+function beginning(draft, starts, edit) {
   const start = h(
     "select",
-    { onchange: attempt(() => replace(start.value ? exampleNamed(start.value) : structuredClone(first))) },
-    h("option", { value: "" }, earlier ? "the earlier job" : "your dataset"),
-    examples.items.map(({ name, spec }) => h("option", { value: name, title: spec.name }, name)),
+    { value: draft.origin, onchange: edit((target) => draft.startFrom(starts[target.selectedIndex])) },
+    starts.map(({ name, label, spec }) => h("option", { value: name, title: spec.name }, label)),
   );
-  if (!earlier && !query.has("dataset")) [start.value, start.options[0].hidden] = ["digits-few-shot", true];
-  const known = h("datalist", { id: "datasets" }, datasets.items.map(({ id, name }) => h("option", { value: id }, name)));
-
-  function replace(changed) {
-    [spec, isStale] = [changed, true];
-    return check();
-  }
-
-  async function check() {
-    const number = ++latestCheck;
-    key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    json.value = JSON.stringify(spec, null, 2);
-    const outcome = await post("/specs/check", spec).catch((error) => {
-      if (!(error instanceof Refusal && error.errors.length)) throw error;
-      return error;
-    });
-    if (number !== latestCheck || signal.aborted) return;
-    // A refused spec names no fields. The last ones then stay, so that the mistake can be undone.
-    const wanted = outcome.fields ?? fields;
-    if (isStale || String(wanted.map(pathOf)) !== String(fields.map(pathOf))) {
-      fill(sections, fieldsets(wanted, flattened(spec), onEdit));
-    }
-    [fields, isStale] = [wanted, false];
-    for (const { path, value } of outcome.fields ?? []) showDefault(path, value);
-    showErrors(outcome.errors ?? [], fields, general);
-  }
-
-  const onEdit = (field) => attempt(({ target }) => {
-    setField(spec, field.path, target.value === "" ? undefined : parsed(target.value, field));
-    return field.path.endsWith(".kind") ? replace(spec) : check();
-  });
-
-  json.onchange = attempt(async () => {
-    try {
-      spec = JSON.parse(json.value);
-    } catch (error) {
-      return fill(general, notice("bad", `The JSON cannot be read: ${error.message}`));
-    }
-    await replace(spec);
-  });
-
-  const onsubmit = attempt(async (event) => {
-    event.preventDefault();
-    try {
-      JSON.parse(json.value); // or the last spec that could be read would be sent
-      location.hash = `#/jobs/${(await post("/jobs", spec, { "Idempotency-Key": key })).id}`;
-    } catch (error) {
-      if (!error.errors?.length) throw error;
-      showErrors(error.errors, fields, general);
-      view.querySelector("[aria-invalid=true]")?.focus();
-    }
-  });
-
-  const submit = () => h("button", { class: "primary" }, "Submit");
-  const top = card(null, row(h("label", { class: "grow" }, "Start from", start), submit()), small("An empty field takes the default that it shows."), general);
-  const asJson = folded("As JSON", json);
-  fill(view, h("h1", {}, "New job"), h("form", { class: "stack", onsubmit }, top, sections, asJson, submit(), known));
-  await check();
-  asJson.open = !fields.length;
-}
-
-const pathOf = (field) => field.path;
-const inputOf = (path) => document.getElementById(`field ${path}`);
-
-function firstSpec(earlier, dataset) {
-  if (!earlier) return dataset && { task: { kind: "few_shot", dataset } } || null;
-  // For an optimizer it repeats the horizon, and would have to be changed with it.
-  if (earlier.spec.task.kind === "optimizer") delete earlier.spec.method.inner_steps;
-  return earlier.spec;
-}
-
-function parsed(text, { is_text }) {
-  try {
-    return is_text ? text : JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
-
-/** Undefined removes the field. Another kind of a section has other fields, so those go. */
-function setField(spec, path, value) {
-  const names = path.split("."), last = names.pop();
-  const section = names.reduce((parent, name) => (parent[name] ??= {}), spec);
-  if (last === "kind") for (const name of Object.keys(section)) delete section[name];
-  if (path === "outer.optimizer") delete section.settings;
-  if (path === "task.kind") {
-    for (const name of ["model", "method", "estimator", "outer", "evaluation"]) delete spec[name];
-    if (value === "few_shot") section.dataset = "digits";
-  }
-  if (value === undefined) delete section[last];
-  else section[last] = value;
-}
-
-function fieldsets(fields, given, onEdit) {
-  const sectionOf = ({ path }) => (path.includes(".") ? path.split(".")[0] : "job");
-  return [...new Set(fields.map(sectionOf))].map((section) =>
-    h(
-      "fieldset",
-      { class: "card" },
-      h("legend", {}, section),
-      fields.filter((field) => sectionOf(field) === section).map((field) => control(field, given[field.path], onEdit(field))),
+  const isSweep = h("input", { type: "checkbox", checked: draft.isSweep, onchange: edit((target) => draft.setSweep(target.checked)) });
+  return card(
+    null,
+    row(h("label", { class: "grow" }, "Start from", start), h("label", {}, isSweep, "Sweep over several values")),
+    small(
+      "An empty field takes the default that it shows.",
+      draft.isSweep && " Tick “sweep” at a field and list its values, with commas between. Each combination becomes a job.",
     ),
   );
 }
 
-function control({ path, help, choices }, given, onchange) {
-  const id = `field ${path}`, value = given == null ? "" : plain(given);
-  const properties = { id, value, onchange, "aria-describedby": `error-of-${path}` };
-  const input = choices
-    ? h("select", properties, h("option", { value: "" }), choices.map((each) => h("option", {}, plain(each))))
-    : h("input", { ...properties, spellcheck: false, autocomplete: "off" });
-  if (path === "task.dataset") input.setAttribute("list", "datasets");
-  const label = h("label", { htmlFor: id }, path.replace(/^\w+\./, ""));
-  const error = h("small", { class: "bad", id: `error-of-${path}` });
-  return h("div", { class: "field" }, label, input, error, small(help.replaceAll("`", "")));
-}
-
-function showDefault(path, value) {
-  const input = inputOf(path);
-  if (!input.options) input.placeholder = input.value ? "" : plain(value);
-  else input.options[0].textContent = input.value ? "the default" : `${plain(value)} (default)`;
-}
-
-function showErrors(errors, fields, general) {
-  const isAt = (path) => (error) => `${error.field}.`.startsWith(`${path}.`);
-  for (const { path } of fields) {
-    const own = errors.filter(isAt(path));
-    inputOf(path).ariaInvalid = own.length > 0;
-    document.getElementById(`error-of-${path}`).textContent = own.map((error) => error.message).join("; ");
-  }
-  fill(general, errors.map(({ field, message }) => notice("bad", `${field}: ${message}`)));
+/** It stays in view, so that Submit and what stands in its way are always seen together. */
+function submitBar(draft, { jobs, isPending, failure }, errors, fields) {
+  const line = (error) => {
+    const field = fieldOf(error, fields), onclick = () => document.getElementById(inputId(field.path)).focus();
+    const name = field ? h("button", { type: "button", class: "quiet", onclick }, error.field) : error.field;
+    return h("div", { class: "bad" }, name, name && ": ", error.message);
+  };
+  const unchecked = failure && h("div", { class: "queued" }, `The spec could not be checked, so its defaults are not shown. Trying again … (${failure})`);
+  return h(
+    "div",
+    { class: "card submit" },
+    h("div", { role: "alert", class: "grow" }, errors.map(line), unchecked),
+    draft.isSweep && jobs > 0 && !isPending && small(`${jobs} ${jobs === 1 ? "job" : "jobs"}`),
+    h("button", { class: "primary" }, "Submit"),
+  );
 }

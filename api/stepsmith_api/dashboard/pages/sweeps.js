@@ -1,69 +1,70 @@
-import { badge, card, code, drawer, empty, fill, h, link, pager, row, small, table } from "../dom.js";
+import { MOST_JOBS, ONE_TASK_EACH, byTask, comparison } from "../comparison.js";
+import { badge, card, empty, h, link, pager, row, small, table } from "../dom.js";
 import { gap, hasEnded, isLog, metricName, moment, plain, score } from "../format.js";
-import { action, titleOf } from "../job-parts.js";
-import { call, keepFresh } from "../server.js";
-import { MOST_JOBS, comparison } from "./compare.js";
+import { action, canResume, titleOf } from "../job-parts.js";
+import { call } from "../server.js";
 
-const counts = (sweep) => Object.entries(sweep.counts).map(([status, n]) => `${n} ${status}`).join(", ");
+const counts = ({ counts, deleted }) =>
+  Object.entries(counts).map(([status, n]) => `${n} ${status}`).join(", ") + (deleted ? ` (${deleted} since deleted)` : "");
 
-export async function sweepsPage(view, { query, signal }) {
-  const list = card();
-  const draw = drawer(list, ({ items, next }) => {
-    const command = code("stepsmith sweep digits-few-shot --over seed=0,1 --over outer.steps=100,300");
-    if (!items.length) return empty("No sweeps yet", "A sweep tries lists of values in a spec: ", command);
-    return [
-      table(items, {
-        Sweep: (sweep) => [link(`#/sweeps/${sweep.id}`, titleOf(sweep)), small(Object.keys(sweep.values).join(" × "))],
-        Status: (sweep) => badge(sweep.status),
-        Jobs: counts,
-        "Submitted*": (sweep) => moment(sweep.created_at),
-      }),
-      pager("sweeps", query, next),
-    ];
-  });
-  fill(view, h("h1", {}, "Sweeps"), list);
-  await keepFresh(signal, async () => draw(await call(`/sweeps?${query}`)));
+export function sweepsPage(view, { query }) {
+  const list = ({ items, next }) => {
+    if (!items.length) return empty("No sweeps yet", "A sweep runs a job for each combination of the values that you list.");
+    const sweeps = table(items, {
+      Sweep: (sweep) => [link(`#/sweeps/${sweep.id}`, titleOf(sweep)), small(Object.keys(sweep.values).join(" × "))],
+      Status: (sweep) => badge(sweep.status),
+      Jobs: counts,
+      "Submitted*": (sweep) => moment(sweep.created_at),
+    });
+    return [sweeps, pager("sweeps", query, next)];
+  };
+  const draw = (page) => [
+    row(h("h1", {}, "Sweeps"), h("a", { class: "button", href: "#/new?sweep" }, "New sweep")),
+    card(null, list(page)),
+  ];
+  return view.live({ load: () => call(`/sweeps?${query}`), draw }).start();
 }
 
-export async function sweepPage(view, { id, signal }) {
-  const path = `/sweeps/${id}`, top = h("div", { class: "stack" });
-  const settings = new Map();
-  const { elements, show } = comparison(signal, (job) => [settings.get(job.id), `seed ${job.spec.seed}`].filter(Boolean).join(", "));
-  const draw = drawer(top, (sweep) => [
+export function sweepPage(view, { id }) {
+  const path = `/sweeps/${id}`, compared = comparison(view.signal);
+
+  async function load() {
+    const [sweep, { items }] = await Promise.all([call(path), call(`/jobs?sweep=${id}&limit=500`)]);
+    const best = sweep.ranking.flatMap((setting) => setting.jobs).filter((id) => items.some((job) => job.id === id)).slice(0, MOST_JOBS);
+    return { sweep, jobs: items, shown: await compared.read(items.filter((job) => best.includes(job.id)).reverse()) };
+  }
+
+  const draw = ({ sweep, jobs, shown }) => [
     row(
       h("h1", {}, titleOf(sweep), " ", badge(sweep.status)),
       link(`#/jobs?sweep=${id}`, counts(sweep)),
+      jobs.some(canResume) && action("Resume", `${path}/resume`, "POST", refresh),
       hasEnded(sweep)
         ? action("Delete", path, "DELETE", () => (location.hash = "#/sweeps"), "Delete this sweep and all its jobs?")
-        : action("Cancel", `${path}/cancel`, "POST", refresh),
+        : action("Cancel", `${path}/cancel`, "POST", refresh, "Cancel all the jobs of this sweep that have not ended?"),
     ),
-    card("Ranked on validation", ranking(sweep), settings.size > MOST_JOBS && small(`The first ${MOST_JOBS} jobs are compared below.`)),
-  ]);
-
-  async function refresh() {
-    const [sweep, { items }] = await Promise.all([call(path), call(`/jobs?sweep=${id}&limit=500`)]);
-    settings.clear();
-    for (const { values, jobs } of sweep.ranking) {
-      for (const job of jobs) settings.set(job, Object.values(values).map(plain).join(", ").slice(0, 40));
-    }
-    draw(sweep);
-    const first = [...settings.keys()].slice(0, MOST_JOBS);
-    if (items.length) await show(items.filter((job) => first.includes(job.id)).reverse());
-  }
-
-  fill(view, top, elements);
-  await keepFresh(signal, refresh);
+    card("Ranked on validation", rankings(sweep), jobs.length > shown.length && small(`The first ${shown.length} jobs are compared below.`)),
+    shown.length > 0 && compared.draw(shown),
+  ];
+  const after = ({ shown }) => compared.followCurves(shown);
+  const { start, refresh } = view.live({ load, draw, after, gone: "This sweep has been deleted." });
+  return start();
 }
 
-function ranking({ ranking, values, metric }) {
+function rankings({ ranking, values, metric }) {
   const paths = Object.keys(values).filter((path) => path !== "seed");
+  const spread = (deviation) => ` ${isLog(metric) ? "×/÷" : "±"} ${gap(metric, deviation).replace("×", "")}`;
+  const seeds = ({ succeeded, jobs, deleted }) => [`${succeeded} of ${jobs.length + deleted}`, deleted > 0 && small(`${deleted} deleted`)];
+  const groups = byTask(ranking.map((setting) => ({ ...setting, id: JSON.stringify(setting.values) })));
+  const columns = [
+    ["Rank", (setting) => setting.rank ?? "–"],
+    ...paths.map((path) => [path, (setting) => plain(setting.values[path])]),
+    [metricName(metric), ({ mean, deviation }) => score(metric, mean) + (deviation == null ? "" : spread(deviation))],
+    ["Seeds done", seeds],
+  ];
   return [
-    table(ranking, [
-      ["Rank", (setting) => setting.rank ?? "–"],
-      ...paths.map((path) => [path, (setting) => plain(setting.values[path])]),
-      [metricName(metric), ({ mean, deviation }) => score(metric, mean) + (deviation == null ? "" : ` ${isLog(metric) ? "×/÷" : "±"} ${gap(metric, deviation).replace("×", "")}`)],
-      ["Seeds done", (setting) => `${setting.succeeded} of ${setting.jobs.length}`],
-    ]),
+    groups.length > 1 && small(ONE_TASK_EACH),
+    groups.map((group) => h("div", { key: group[0].task_key, class: "group" }, table(group, columns))),
     small("Means over the seeds, with their standard deviation. A setting has a rank once all its seeds have succeeded."),
   ];
 }

@@ -1,0 +1,122 @@
+// The form's one source of truth. Every field is drawn from the draft, every entry of the draft is
+// drawn as a field, and the request is built from the draft alone. No answer of the server changes it.
+
+import { flattened, isSection, plain } from "../format.js";
+import { fromJson, valueOf, valuesOf } from "./values.js";
+
+export const isWithin = (path, section) => `${path}.`.startsWith(`${section}.`);
+
+export class Draft {
+  /** By path: the `text` on the screen, and the `value` that it stands for, or a sweep's `values`. */
+  entries = {};
+  /** By a choice such as "method.kind maml": the entries that it had when it was last left. */
+  setAside = {};
+  isSweep = false;
+  /** The name of the example that it started from, or "" for an earlier job or a dataset. */
+  origin = null;
+  /** The text of the JSON view while that is being edited, and why it cannot be read. */
+  json = null;
+
+  /** `saved` is a draft that has been through JSON. */
+  constructor(saved) {
+    Object.assign(this, saved);
+  }
+
+  /** The entries of the start that is left come back when it does. */
+  startFrom({ name, spec }) {
+    this.setAside[`start ${this.origin}`] = { ...this.entries };
+    this.origin = name;
+    const earlier = this.setAside[`start ${name}`];
+    if (!earlier) return this.#load(spec);
+    [this.entries, this.json] = [{}, null];
+    this.#restore(earlier);
+  }
+
+  /** Replace the entries by those of a spec. What is swept stays, unless the spec sets it. */
+  #load(spec) {
+    const swept = Object.entries(this.entries).filter(([, entry]) => entry.values);
+    [this.entries, this.json] = [Object.fromEntries(swept), null];
+    for (const [path, value] of Object.entries(flattened(spec))) {
+      // At the top of a spec, null says the same as leaving the field out.
+      if (value !== "" && (value !== null || path.includes("."))) this.#put(path, { text: plain(value), value });
+    }
+  }
+
+  loadJson(text) {
+    try {
+      const spec = fromJson(text);
+      if (!isSection(spec)) throw new Error("it should be an object");
+      this.#load(spec);
+      this.json = { text };
+    } catch (error) {
+      this.json = { text, error: `The JSON cannot be read: ${error.message}` };
+    }
+  }
+
+  type({ path, is_text }, text) {
+    this.#put(path, (this.entries[path]?.values ? several : single)(text, is_text));
+  }
+
+  /** Each kind has entries of its own. Those of the kind that is left come back when it does. */
+  choose(field, before, text) {
+    if (text !== before) {
+      const decided = Object.entries(this.entries).filter(([path]) => field.decides.some((section) => isWithin(path, section)));
+      this.setAside[`${field.path} ${before}`] = Object.fromEntries(decided);
+      for (const [path] of decided) delete this.entries[path];
+      this.#restore(this.setAside[`${field.path} ${text}`] ?? {});
+    }
+    this.#put(field.path, single(text, field.is_text));
+  }
+
+  /** Make a field take a list of values that starts as `text`, or with null its first value again. */
+  sweepOver({ path, is_text }, text) {
+    this.#put(path, text === null ? withOneValue(this.entries[path]) : several(text, is_text));
+  }
+
+  setSweep(isSweep) {
+    this.isSweep = isSweep;
+    this.#restore(this.entries);
+  }
+
+  /** The spec as the user would write it, without the fields that are swept. */
+  get spec() {
+    const spec = Object.create(null);
+    for (const [path, { value, values }] of Object.entries(this.entries)) {
+      if (values) continue;
+      const names = path.split("."), last = names.pop();
+      names.reduce((parent, name) => (parent[name] ??= Object.create(null)), spec)[last] = value;
+    }
+    return spec;
+  }
+
+  /** The body of the call that makes the job or the sweep. */
+  get request() {
+    const { spec } = this;
+    if (!this.isSweep) return spec;
+    const swept = Object.entries(this.entries).filter(([, entry]) => entry.values);
+    return { name: spec.name, spec, values: Object.fromEntries(swept.map(([path, { values }]) => [path, values])) };
+  }
+
+  #restore(entries) {
+    for (const [path, entry] of Object.entries(entries)) this.#put(path, this.isSweep ? entry : withOneValue(entry));
+  }
+
+  /** An entry takes the place of any above or below it, as `model` cannot be set beside `model.kind`. */
+  #put(path, entry) {
+    this.json = null;
+    for (const other of Object.keys(this.entries)) {
+      if (other !== path && (isWithin(other, path) || isWithin(path, other))) delete this.entries[other];
+    }
+    if (entry) this.entries[path] = entry;
+    else delete this.entries[path];
+  }
+}
+
+const single = (text, isText) => (text === "" ? null : { text, value: valueOf(text, isText) });
+const several = (text, isText) => ({ text, values: valuesOf(text, isText) });
+
+function withOneValue(entry) {
+  if (!entry.values) return entry;
+  const [value] = entry.values;
+  return value === undefined ? null : { text: plain(value), value };
+}

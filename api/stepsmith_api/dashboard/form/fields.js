@@ -1,0 +1,78 @@
+// The form's fields, drawn from the draft and the server's descriptions.
+
+import { h, small } from "../dom.js";
+import { plain } from "../format.js";
+import { isWithin } from "./draft.js";
+
+export const inputId = (path) => `field ${path}`;
+const sectionOf = ({ path }) => (path.includes(".") ? path.split(".")[0] : "job");
+
+/**
+ * The fields that the server describes, and one for every other entry, so that none is sent unseen.
+ * The field that is being typed in stays too, whatever an answer says, until the focus leaves it.
+ */
+export function shownFields(described, draft, focusedPath) {
+  const paths = new Set([...Object.keys(draft.entries), ...(focusedPath ? [focusedPath] : [])]);
+  const others = [...paths].filter((path) => !described.some((field) => field.path === path));
+  return [...described, ...others.map((path) => ({ path, help: "", decides: [], is_text: false }))];
+}
+
+/** The field that an error is about, if it is about one. A sweep's own errors start with "values". */
+export const fieldOf = (error, fields) => fields.find(({ path }) => isWithin(error.field.replace(/^values\./, ""), path));
+
+/** `edit(change)` is an event handler that lets `change(target)` alter the draft. */
+export function fieldsets(fields, form) {
+  return [...Map.groupBy(fields, sectionOf)].map(([section, own]) =>
+    h("fieldset", { key: section, class: "card" }, h("legend", {}, section), own.map((field) => labelled(field, fields, form))),
+  );
+}
+
+function labelled(field, fields, { draft, errors, datasets, edit }) {
+  const { path } = field, entry = draft.entries[path];
+  const fallback = field.is_known && !entry ? plain(field.value) : null;
+  const messages = errors.filter((error) => fieldOf(error, fields) === field).map((error) => error.message);
+  const shared = { id: inputId(path), name: path, "aria-invalid": messages.length > 0, "aria-describedby": `error-of-${path}` };
+  const isDataset = path.endsWith(".dataset"), upload = isDataset && datasets.find((each) => each.id === entry?.text && !each.built_in);
+  const input = field.choices && !entry?.values
+    ? menu(field, entry, fallback, shared, edit((target, before) => draft.choose(field, before, target.value)))
+    : h("input", {
+        ...shared,
+        value: entry?.text ?? "",
+        placeholder: entry?.values ? (field.choices?.map(plain).join(", ") ?? "values, with commas between") : (fallback ?? ""),
+        list: isDataset ? "datasets" : null,
+        spellcheck: false,
+        autocomplete: "off",
+        oninput: edit((target) => draft.type(field, target.value)),
+      });
+  const sweeping = h("input", {
+    type: "checkbox",
+    "aria-label": `Sweep ${path}`,
+    checked: Boolean(entry?.values),
+    onchange: edit((target) => draft.sweepOver(field, target.checked ? (entry?.text ?? fallback ?? "") : null)),
+  });
+  return h(
+    "div",
+    { key: path, class: entry?.values ? "field swept" : "field" },
+    h(
+      "div",
+      { class: "caption" },
+      h("label", { htmlFor: shared.id }, path.replace(/^[^.]*\./, "")),
+      draft.isSweep && path !== "name" && h("label", { class: "soft" }, sweeping, "sweep"),
+    ),
+    input,
+    h("small", { class: "bad", id: `error-of-${path}` }, messages.join("; ")),
+    small(upload ? `The upload named “${upload.name}”.` : field.help.replaceAll("`", "")),
+  );
+}
+
+/** A menu that decides other fields always shows the kind in force, so that it is plain whose they are. */
+function menu({ choices, decides }, entry, fallback, properties, onChoice) {
+  const value = entry?.text ?? (decides.length ? fallback : null) ?? "";
+  const texts = [...new Set([...(decides.length && value ? [] : [""]), ...choices.map(plain), value])];
+  const caption = (text) => {
+    if (text === value && !entry && fallback !== null) return `${fallback} (default)`;
+    return text || "the default";
+  };
+  const onchange = (event) => onChoice(event, value);
+  return h("select", { ...properties, class: entry ? "" : "unset", value, onchange }, texts.map((text) => h("option", { key: text, value: text }, caption(text))));
+}
