@@ -47,6 +47,7 @@ def test_old_jobs_gain_what_their_rows_and_logs_can_tell(upgraded):
     ended, stopped, log_cut_short = jobs[ENDED], jobs[STOPPED[0]], jobs[STOPPED[1]]
     result = http.get(f"/jobs/{ENDED}/result").json()
     assert (ended["phase"], ended["evaluation_progress"]) == (None, 1)
+    assert result["learned"]["low"] < result["learned"]["mean"] < result["learned"]["high"]
     assert ended["weights_step"] == result["protocol"]["weights_step"]
     assert ended["run_seconds"] == pytest.approx(seconds_from_start_to_finish(ended), abs=1e-3)
     assert stopped["run_seconds"] == pytest.approx(seconds_from_start_to_finish(stopped), abs=1)

@@ -82,7 +82,7 @@ def test_a_diverging_job_fails_names_the_step_and_keeps_phi(running, tmp_path):
     assert f"at step {job['step']};" in job["error"]["message"]
     assert running.get(job["id"], "/metrics").json()["series"]["loss"]["values"][-1] == "NaN"
     (tmp_path / "phi").write_bytes(running.get(job["id"], "/weights").content)
-    assert stepsmith.load(tmp_path / "phi").metadata.step < job["step"]
+    assert stepsmith.load(tmp_path / "phi").metadata.step == job["weights_step"] < job["step"]
 
 
 def test_a_job_without_its_data_says_which_files_to_put_where(running):

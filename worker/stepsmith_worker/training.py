@@ -55,7 +55,8 @@ def train_job(
             resources.known_weights[spec.init_from] = Weights.from_bytes(first_weights)
         run = Run(spec, _JobObserver(writer, send, stopping), resources)
         state, path = last_checkpoint(attempt)
-        attempt.start_from(state.step if state else 0, path)
+        step, evaluated = (state.step, len(state.evaluated)) if state else (0, 0)
+        attempt.start_from(step, path, evaluated)
         return run, state
 
     def save_now() -> None:

@@ -61,11 +61,10 @@ class Writer:
 
     def _save(self, state: TrainingState, weights: Weights) -> None:
         files, merit = (state.to_bytes(), weights.to_bytes()), state.best and state.best.merit[0]
+        counts = {"weights_step": weights.metadata.step, "evaluated": len(state.evaluated)}
         known = merit if isinstance(merit, float) and math.isfinite(merit) else None
         patiently(
-            lambda: self._attempt.save(
-                state.step, *files, known, weights_step=weights.metadata.step
-            ),
+            lambda: self._attempt.save(state.step, *files, known, **counts),
             self._settings.storage_wait_seconds,
         )
 
