@@ -1,0 +1,45 @@
+"""How often a default job finds something in noise: `python benchmarks/noise.py`.
+
+No method can beat chance on these datasets, so every verdict but `unclear` is false.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import stepsmith
+
+SHAPES = [(5, 20), (2, 10), (10, 40), (25, 20)]
+"""Classes, and images of each. The last has enough classes to hold some out."""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--datasets", type=int, default=20)
+    parser.add_argument("--tiny", action="store_true", help="Only show that the script runs.")
+    options = parser.parse_args()
+    smaller = {"outer": {"steps": 2}, "evaluation": {"tasks": 4, "baselines": ["no_inner_steps"]}}
+    verdicts, held = [], []
+    for seed in range(1 if options.tiny else options.datasets):
+        classes, each = SHAPES[seed % len(SHAPES)]
+        images = np.random.default_rng(seed).integers(0, 256, (classes * each, 12, 12), np.uint8)
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(
+                path := Path(folder, "noise.npz"),
+                images=images,
+                labels=np.arange(len(images)) % classes,
+            )
+            spec = {"seed": seed, "task": {"kind": "few_shot", "dataset": str(path)}}
+            trained = stepsmith.train(spec | smaller if options.tiny else spec)
+        result, chance = trained.result, 1 / trained.spec.task.ways
+        verdicts += [each.verdict for each in result.baselines]
+        held += [x.low <= chance <= x.high for x in (result.learned, *result.baselines)]
+        print(f"{classes} classes × {each}: {result.summary}", flush=True)
+    print(f"{sum(each != 'unclear' for each in verdicts)} of {len(verdicts)} verdicts are false")
+    print(f"{sum(held)} of {len(held)} intervals hold chance")
+
+
+if __name__ == "__main__":
+    main()
