@@ -114,6 +114,8 @@ def _index_labels(labels: Iterable[Hashable], images: int) -> tuple[list[Any], N
     plain = [np.asarray(label).item() if hasattr(label, "__array__") else label for label in labels]
     if len(plain) != images:
         raise InputError(f"got {images} images but {len(plain)} labels")
+    if any(label != label for label in plain):
+        raise InputError("a label is NaN; leave out the images that have no label")
     classes: list[Any] = list(dict.fromkeys(plain))
     if len(classes) < 2:
         raise InputError(f"a classifier needs examples of at least 2 classes, not {len(classes)}")

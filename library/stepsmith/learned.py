@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepsmith import paths
+from stepsmith.data.catalog import BUILT_IN
 from stepsmith.data.dataset import split_digest
 from stepsmith.data.preprocessing import ImageSource
 from stepsmith.errors import InputError
@@ -17,6 +18,7 @@ from stepsmith.resources import PRETRAINED_PATH
 from stepsmith.result import Result
 from stepsmith.rules import rule_for
 from stepsmith.spec import parse_spec
+from stepsmith.spec.named import is_path
 from stepsmith.spec.tasks import FewShotTaskSpec
 from stepsmith.weights import Weights
 
@@ -70,7 +72,12 @@ class Learned:
         self._require_kind("optimizer", "untrained")
         phi = rule_for(self.spec.method).initial_phi(generator(self.spec.seed, "phi"), ())
         arrays = {name: phi[name].astype("float32") for name in sorted(phi)}
-        return Learned(Weights(arrays, self.metadata.model_copy(update={"step": 0})))
+        return Learned(
+            Weights(
+                arrays,
+                self.metadata.model_copy(update={"step": 0, "seen": [], "trained_classes": []}),
+            )
+        )
 
     def evaluate(
         self,
@@ -89,6 +96,8 @@ class Learned:
         from stepsmith.local_resources import LocalResources
         from stepsmith.training.local import train_with, with_family
 
+        if dataset is None and not family and "datasets" not in task:
+            self._require_own_data("evaluate")
         # With other shots, the queries are fitted to the data anew.
         unwanted = {"extra_datasets", *(["queries"] if "shots" in task else [])}
         kept = self.spec.task.model_dump(exclude=unwanted)
@@ -117,23 +126,44 @@ class Learned:
         *,
         folders: Folders | None = None,
     ) -> Iterator["Episode"]:
-        """The episodes behind a few-shot result, for checking it. For an upload, give its path."""
+        """The episodes behind a few-shot result, for checking it.
+
+        Unless φ was tested on a built-in dataset, `dataset` is the path of its images.
+        """
         self._require_kind("few_shot", "test_episodes")
         from stepsmith.local_resources import LocalResources
+        from stepsmith.tasks import family_for
         from stepsmith.tasks.few_shot import FewShotFamily
 
-        task, preprocessing = self.spec.task, self.metadata.preprocessing
+        task = self.spec.task
         assert isinstance(task, FewShotTaskSpec)
-        assert preprocessing is not None
-        with LocalResources(folders=folders) as resources:
-            data = resources.dataset(os.fspath(dataset or task.dataset), task.split, preprocessing)
+        if dataset is None:
+            self._require_own_data("test_episodes")
+        alone = {"dataset": os.fspath(dataset or task.dataset), "extra_datasets": []}
+        changes = {
+            "init_from": _THIS,
+            "task": task.model_copy(update=alone),
+            "outer": self.spec.outer.model_copy(update={"steps": 0}),
+        }
+        with LocalResources({_THIS: self._weights}, folders=folders) as resources:
+            family = family_for(self.spec.model_copy(update=changes), resources)
+        assert isinstance(family, FewShotFamily)
         # With extra datasets, the digest covers those too.
-        if not task.extra_datasets and split_digest([data]) != self.metadata.dataset_digest:
+        is_same = split_digest(family.datasets) == self.metadata.dataset_digest
+        if not (is_same or task.extra_datasets):
             raise InputError("this φ was tested on other images, or on another split of them")
-        family = FewShotFamily(self.spec, task.model_copy(update={"extra_datasets": []}), [data])
         return (
             family.episode("test", index) for index in range(count or self.spec.evaluation.tasks)
         )
+
+    def _require_own_data(self, use: str) -> None:
+        task = dict(self.spec.task)
+        names = [task["dataset"]] if "dataset" in task else task.get("datasets", [])
+        if not all(name in BUILT_IN or is_path(name) for name in names):
+            raise InputError(
+                "this φ was trained on your own images, and its file does not say where they are; "
+                f'give their path, as in {use}("photos")'
+            )
 
     def _require_kind(self, kind: str, use: str) -> None:
         if (found := self.spec.task.kind) != kind:

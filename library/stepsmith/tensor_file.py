@@ -11,13 +11,13 @@ from safetensors import SafetensorError
 from stepsmith.arrays import NamedArrays
 from stepsmith.errors import WeightsError
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = {"weights": 2, "checkpoint": 2}
 
 
 def encode(kind: str, tensors: NamedArrays, fields: dict[str, Any]) -> bytes:
     """The same tensors and fields always give the same bytes."""
     arrays = {name: np.asarray(value, order="C") for name, value in tensors.items()}
-    document = {"kind": kind, "format_version": FORMAT_VERSION, **fields}
+    document = {"kind": kind, "format_version": FORMAT_VERSIONS[kind], **fields}
     document["sha256"] = _checksum(arrays, document)
     # One entry, because safetensors writes several in a random order.
     return safetensors.numpy.save(arrays, {"stepsmith": json.dumps(document)})
@@ -36,9 +36,9 @@ def decode(kind: str, content: bytes) -> tuple[NamedArrays, dict[str, Any]]:
         raise WeightsError(f"is not a stepsmith {kind} file") from None
     if found != kind:
         raise WeightsError(f"is a stepsmith {found} file, not a {kind} file")
-    if version > FORMAT_VERSION:
+    if version > (newest := FORMAT_VERSIONS[kind]):
         raise WeightsError(
-            f"has format version {version}, but this release reads up to {FORMAT_VERSION}; "
+            f"has format version {version}, but this release reads up to {newest}; "
             "upgrade stepsmith"
         )
     try:

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from stepsmith import tensor_file
 from stepsmith.arrays import NamedArrays
 from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.data.seen import SeenDataset
 from stepsmith.errors import WeightsError
 from stepsmith.spec import JobSpec
+from stepsmith.spec.named import without_paths
 
 _KIND = "weights"
 
@@ -20,8 +22,10 @@ class Metadata(BaseModel):
     preprocessing: Preprocessing | None
     """None for a task without images."""
     dataset_digest: str
-    trained_classes: list[str]
-    """The `class_marks` of every class that this φ, or one that it began as, has trained on."""
+    seen: list[SeenDataset] = Field([], repr=False)
+    """The images that this φ, or one that it began as, was trained or selected on."""
+    trained_classes: list[str] = Field([], exclude=True, repr=False)
+    """All that format 1 knew of those: hashes of each class's name and of its first image."""
     step: int
     versions: dict[str, str]
 
@@ -39,7 +43,10 @@ class Weights:
     def to_bytes(self) -> bytes:
         if self.stored is not None:
             return self.stored
-        return tensor_file.encode(_KIND, self.phi, self.metadata.model_dump(mode="json"))
+        document = self.metadata.model_dump(mode="json")
+        return tensor_file.encode(
+            _KIND, self.phi, document | {"spec": without_paths(document["spec"])}
+        )
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Weights":

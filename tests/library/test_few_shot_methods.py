@@ -113,23 +113,26 @@ def folder(tmp_path_factory):
 def test_evaluating_again_gives_the_same_result_and_takes_other_ways_and_shots(folder):
     trained, sizes = earlier(folder), {"tasks": 6, "baselines": []}
     loaded = stepsmith.load(folder / "phi")
-    assert loaded.evaluate(evaluation=sizes).learned == trained.result.learned
+    task = trained.spec.task.model_dump(include={"dataset", "ways", "queries"})
+    assert loaded.evaluate(**task, evaluation=sizes).learned == trained.result.learned
     assert trained.result.protocol.unseen_classes
     other = loaded.evaluate("digits", ways=10, shots=5, inner_steps=4, evaluation=sizes)
     assert len(other.learned.curves["loss"]) == 4
     assert other.learned.mean > 0.3  # chance is a tenth
 
 
-@pytest.mark.parametrize(("first", "prefix"), [(6, "class"), (0, "renamed")])
+@pytest.mark.parametrize(("first", "prefix", "tested"), [(6, "class", 15), (0, "renamed", 5)])
 def test_classes_that_an_earlier_phi_trained_on_are_not_called_unseen(
-    folder, tmp_path, first, prefix
+    folder, tmp_path, first, prefix, tested
 ):
     seen = class_files(names(15), 6, "test/", first)
     files = {name.replace("class", prefix): data for name, data in seen.items()}
     files |= class_files(names(10, "new"), 6, "train/")
     sizes = {"tasks": 2, "baselines": []}
     result = earlier(folder).evaluate(written(tmp_path, files), evaluation=sizes)
-    assert not result.protocol.unseen_classes
+    # Under other names, the images that φ saw are known all the same, and their classes leave.
+    assert result.protocol.test_examples <= 6 * tested
+    assert result.protocol.unseen_classes == (prefix == "renamed")
 
 
 def test_init_from_goes_on_from_the_earlier_phi_on_new_tasks(folder):

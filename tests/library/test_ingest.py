@@ -82,6 +82,10 @@ FORMS = {
     "npz that overshoots": lambda _: npz(
         images=np.where(ARRAYS, ARRAYS / 255, -0.02), labels=LABELS * 10
     ),
+    "npz of 8 bits in 16": lambda _: npz(images=ARRAYS.astype(np.uint16), labels=LABELS * 10),
+    "PNGs of 8 bits in 16": lambda _: zipped(
+        {f"{LABELS[n % 3]}/{n}.png": encoded(x.astype(np.uint16)) for n, x in enumerate(ARRAYS)}
+    ),
     "npz from PyTorch": lambda _: npz(
         images=np.stack([ARRAYS] * 3, 1).astype(int), labels=[x.encode() for x in LABELS] * 10
     ),
@@ -310,6 +314,12 @@ def test_training_sees_what_predict_sees_whatever_the_size_and_mode(tmp_path):
     assert stored == {dataset.preprocessing.pixels(tmp_path / name).tobytes() for name in files}
 
 
+def test_images_whose_label_is_nan_are_skipped():
+    index, dataset = ingest(npz(images=ARRAYS, labels=[0, 1, np.nan] * 10))
+    assert class_names(dataset)["train"] == ["0.0", "1.0"]
+    assert ["no label" in each.reason for each in index.skipped] == [True] * 10
+
+
 def test_ink_on_paper_is_inverted():
     on_paper = np.pad(ARRAYS, [(0, 0), (1, 1), (1, 1)], constant_values=255)
     assert ingest(npz(images=on_paper, labels=LABELS * 10))[1].preprocessing.invert
@@ -335,6 +345,8 @@ def with_a_password(content):
         (npz(x=ARRAYS, y=LABELS * 10), r"`images` and `labels`; it has \['x', 'y'\]"),
         (npz(images=ARRAYS, labels=LABELS), "each of 30 images"),
         (npz(images=ARRAYS.reshape(30, -1), labels=LABELS * 10), "height, width"),
+        (npz(images=ARRAYS / 90 - 1, labels=LABELS * 10), r"^an.*not from -1 to 0.9.*\+ 1\) / 2"),
+        (npz(images=ARRAYS * np.uint16(4), labels=LABELS * 10), "16 bits but reaches only"),
         (npz(images=ARRAYS - 300.0, labels=LABELS * 10), "values run from 0"),
         (npz(images=ARRAYS, labels=np.array(LABELS * 10, object)), "allow_pickle=False"),
     ],

@@ -27,6 +27,7 @@ FORMS = {
     "16-bit file": lambda folder: saved(
         Image.fromarray(GREY.astype(np.uint16) * 257), folder / "a.png"
     ),
+    "8 bits in 16": lambda _: GREY.astype(np.uint16),
     "16-bit PGM": lambda folder: saved(
         Image.fromarray(GREY.astype(np.uint16) * 257), folder / "a.pgm"
     ),

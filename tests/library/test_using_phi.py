@@ -87,6 +87,7 @@ def test_adapt_takes_paths_images_and_arrays_with_any_labels_and_uneven_shots(tm
     [
         (DIGITS.images[:3], [0, 1], "3 images but 2 labels"),
         (DIGITS.images[:2], "aa", "at least 2 classes"),
+        (DIGITS.images[:3], [0, 1, np.nan], "a label is NaN"),
         ("cat.png", [0], "list of images"),
         (np.zeros((2, 8, 3)), [0, 1], "list of images"),
     ],
@@ -133,7 +134,7 @@ def test_the_file_is_plain_safetensors_that_describes_itself(tmp_path):
         described = json.loads(file.metadata()["stepsmith"])
         assert set(file.keys()) == set(trained().phi)
     assert parse_spec(described["spec"]) == trained().spec
-    assert (described["format_version"], described["step"]) == (1, 100)
+    assert (described["format_version"], described["step"]) == (2, 100)
     assert described["preprocessing"]["height"] == 8
     assert described["dataset_digest"] == trained().result.protocol.split_digest
     assert described["versions"]["tensorflow"] == tf.__version__
@@ -151,7 +152,7 @@ def test_the_file_is_plain_safetensors_that_describes_itself(tmp_path):
         ),
         (lambda content: content[:-5], "cut short"),
         (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
-        (lambda content: content.replace(b'version\\": 1', b'version\\": 9'), "upgrade stepsmith"),
+        (lambda content: content.replace(b'version\\": 2', b'version\\": 9'), "upgrade stepsmith"),
     ],
 )
 def test_a_damaged_or_foreign_file_gets_a_clear_error(damage, cause, tmp_path):

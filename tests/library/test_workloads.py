@@ -101,7 +101,7 @@ def test_a_folder_of_images_is_a_dataset_whether_or_not_it_holds_classes_out(cla
         task=task, method={"kind": "adam"}, outer={"steps": 1}, evaluation={"tasks": 2}
     )
     details = stepsmith.train(spec).result.details
-    assert ["pets" in each.workload for each in details] == [True, False]
+    assert ["local dataset 1" in each.workload for each in details] == [True, False]
     assert not details[0].runs["learned"].diverged
 
 

@@ -60,3 +60,13 @@ def written(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
     return folder
+
+
+def noise(number, side=16):
+    return np.random.default_rng([side, number]).integers(0, 256, (side, side), np.uint8)
+
+
+def smooth(number, side=48):
+    """Blotches of colour, as a photograph has them."""
+    coarse = np.random.default_rng(number).integers(0, 256, (6, 6, 3), np.uint8)
+    return Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC)

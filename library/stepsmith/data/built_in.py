@@ -11,6 +11,7 @@ from stepsmith.data.facts import Part
 from stepsmith.data.fashion_mnist import load_fashion_mnist
 from stepsmith.data.omniglot import load_omniglot
 from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.data.sketches import sketches_of
 
 
 def _digits(split: str, preprocessing: Preprocessing) -> dict[Part, list[ImageClass]]:
@@ -32,4 +33,11 @@ def load_dataset(
 ) -> Dataset:
     facts = BUILT_IN[name][split]
     preprocessing = preprocessing or facts.preprocessing
-    return Dataset.of(facts, preprocessing, _LOADERS[name](split, preprocessing))
+    parts = _LOADERS[name](split, preprocessing)
+    if preprocessing.shape != facts.preprocessing.shape:
+        for part, classes in _LOADERS[name](split, facts.preprocessing).items():
+            parts[part] = [
+                fitted._replace(sketches=sketches_of(native.images))
+                for fitted, native in zip(parts[part], classes, strict=True)
+            ]
+    return Dataset.of(facts, preprocessing, parts)

@@ -2,13 +2,16 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stepsmith.data.facts import PARTS, DatasetFacts, Part
 from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.data.seen import SeenDataset
+from stepsmith.data.sketches import SKETCH, Sketches, sketches_of
 from stepsmith.data.viewing import Pixels
 
 
@@ -17,9 +20,17 @@ class ImageClass(NamedTuple):
     images: Pixels
     """[examples, height, width, channels]"""
     group: str = ""
+    sketches: Sketches | None = None
+    """Of the images before they were fitted to a network. None if that changed nothing."""
+    originals: NDArray[np.intp] | None = None
+    """A number that copies of one image share. None in a dataset that holds no copies."""
 
-    def subset(self, which: object) -> "ImageClass":
-        return self._replace(images=self.images[which])  # type: ignore[call-overload]
+    def subset(self, which: Any) -> "ImageClass":
+        return self._replace(
+            images=self.images[which],
+            sketches=None if self.sketches is None else self.sketches[which],
+            originals=None if self.originals is None else self.originals[which],
+        )
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,12 @@ class Dataset:
     unseen_classes: bool
     rotations: bool = False
     within_groups: bool = False
+    predates_marks: bool = True
+    """Whether a job of 0.1.0 can have named it."""
+    caveats: tuple[str, ...] = ()
+    """What screening left out, or could not know."""
+    seen: tuple[SeenDataset, ...] = ()
+    """Once screened, a job's first dataset carries all that the job's φ will have seen."""
 
     @classmethod
     def of(
@@ -36,19 +53,6 @@ class Dataset:
     ) -> "Dataset":
         within_groups = facts.group_size is not None
         return cls(preprocessing, parts, facts.unseen_classes, facts.rotations, within_groups)
-
-    def for_training_beside(self, judged: "Dataset") -> "Dataset":
-        """The training part alone, less any image by which `judged` validates or tests."""
-        held_out = {
-            image.tobytes()
-            for each in (*judged.parts["validation"], *judged.parts["test"])
-            for image in each.images
-        }
-        train = [
-            each.subset([image.tobytes() not in held_out for image in each.images])
-            for each in self.parts["train"]
-        ]
-        return replace(self, parts={"train": train, "validation": [], "test": []})
 
 
 def split_examples(classes: Sequence[ImageClass]) -> dict[Part, list[ImageClass]]:
@@ -70,17 +74,6 @@ def split_digest(datasets: Sequence[Dataset]) -> str:
     return digest.hexdigest()
 
 
-def class_marks(classes: Iterable[ImageClass], images: int | None = 1) -> set[str]:
-    """Short hashes of each class's name and of its first images, or with None of all.
-
-    They show that a class has been seen before, even under another name, and give away neither.
-    """
-    contents = (
-        content
-        for each in classes
-        for content in (
-            each.name.casefold().encode(),
-            *map(np.ndarray.tobytes, each.images[:images]),
-        )
-    )
-    return {hashlib.sha256(content).hexdigest()[:12] for content in contents}
+def joined_sketches(classes: Iterable[ImageClass]) -> Sketches:
+    sketches = [sketches_of(x.images) if x.sketches is None else x.sketches for x in classes]
+    return np.concatenate([np.empty(0, SKETCH), *sketches])

@@ -4,18 +4,22 @@ import hashlib
 import json
 import math
 import os
+from dataclasses import replace
 from typing import IO, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
+from stepsmith.data.copies import CopyFinder
 from stepsmith.data.dataset import Dataset, ImageClass
 from stepsmith.data.facts import PARTS, DatasetFacts, Part
 from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.data.sketches import SKETCH, sketches_of
 from stepsmith.data.viewing import Pixels
 from stepsmith.errors import DatasetUnavailableError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 has the same layout, but may hold re-encoded or resized copies of an image."""
 _LENGTH_BYTES = 8
 
 
@@ -81,17 +85,28 @@ def read_picture(file: IO[bytes], picture: Picture) -> Pixels:
 
 def read_dataset(file: IO[bytes], preprocessing: Preprocessing) -> Dataset:
     index = read_index(file)
+    may_hold_copies = index.format_version == 1
+    pictures = [x for part in PARTS for each in index.parts[part] for x in each.pictures]
+    images = np.empty((len(pictures), *preprocessing.shape), np.uint8)
+    whole = ImageClass("", images, sketches=(sketches := np.empty(len(pictures), SKETCH)))
+    with CopyFinder() as finder:
+        # In the file's own order, which storage reads fastest.
+        for place, picture in sorted(enumerate(pictures), key=lambda each: each[1].offset):
+            thumbnail = read_picture(file, picture)
+            images[place] = preprocessing.fit(thumbnail)
+            sketches[place] = sketches_of(thumbnail[None])[0]
+            if may_hold_copies:
+                finder.add(picture.digest, thumbnail)
+        if original_of := finder.originals():
+            originals = [original_of[picture.digest] for picture in pictures]
+            whole = whole._replace(originals=np.unique(originals, return_inverse=True)[1])
     parts: dict[Part, list[ImageClass]] = {part: [] for part in PARTS}
-    places: list[tuple[Picture, Pixels]] = []
-    for part, classes in index.parts.items():
-        for name, group, pictures in classes:
-            images = np.empty((len(pictures), *preprocessing.shape), np.uint8)
-            parts[part].append(ImageClass(name, images, group))
-            places += zip(pictures, images, strict=True)
-    # In the file's own order, which storage reads fastest.
-    for picture, place in sorted(places, key=lambda each: each[0].offset):
-        place[:] = preprocessing.fit(read_picture(file, picture))
-    return Dataset.of(index.facts, preprocessing, parts)
+    end = 0
+    for part in PARTS:
+        for name, group, own in index.parts[part]:
+            start, end = end, end + len(own)
+            parts[part].append(whole.subset(slice(start, end))._replace(name=name, group=group))
+    return replace(Dataset.of(index.facts, preprocessing, parts), predates_marks=may_hold_copies)
 
 
 def _digest(shape: tuple[int, int, int], content: bytes) -> str:

@@ -24,6 +24,7 @@ THUMBNAIL_SIDE = 128
 # Pillow reads many more, some of them by running other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
 _OVERSHOOT = 0.125  # resizing in floats leaves values a little past black and white
+_DIMMEST_DEEP_IMAGE = 1024  # four grey levels, once it is in eight bits
 _PAPER = 200
 _TOO_LARGE = f"has more than {MAX_IMAGE_PIXELS:,} pixels"
 
@@ -73,11 +74,8 @@ def thumbnail(image: Image.Image) -> Pixels:
 
 def _in_eight_bits(image: Image.Image) -> Image.Image:
     """Upright too. Pillow's own conversion would clip deep images instead of scaling them."""
-    is_16_bit = image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I")
     image = ImageOps.exif_transpose(image)
-    if is_16_bit:
-        return from_array(np.asarray(image), 65535)
-    if image.mode in ("I", "F"):
+    if image.mode.startswith(("I", "F")):
         array = np.asarray(image)
         return from_array(array, likely_white(array.max()))
     return image
@@ -107,13 +105,24 @@ def as_picture(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def white_of(array: NDArray[Any], array_max: float) -> float:
-    if array.dtype in (np.uint8, np.uint16):
-        return float(np.iinfo(array.dtype).max)
+    if array.dtype == np.uint8:
+        return 255.0
+    if array.dtype == np.uint16:
+        return likely_white(array.max())
     return 1.0 if array.max() <= 1 + _OVERSHOOT else array_max
 
 
 def likely_white(brightest: float) -> float:
+    """Deep formats often hold 8-bit values, which would all be black at their own scale."""
     return next((white for white in (1.0, 255.0) if brightest <= white * (1 + _OVERSHOOT)), 65535.0)
+
+
+def check_black(darkest: float, brightest: float) -> None:
+    if darkest < -_OVERSHOOT * max(brightest, 0):
+        raise InputError(
+            f"an image's values run from 0, which is black, not from {darkest:g} to {brightest:g}; "
+            "undo any normalisation, as (images + 1) / 2 does for values from -1 to 1"
+        )
 
 
 def is_on_paper(images: Pixels) -> bool:
@@ -123,9 +132,16 @@ def is_on_paper(images: Pixels) -> bool:
 
 
 def from_array(array: NDArray[Any], white: float) -> Image.Image:
-    if not (array.min() >= -_OVERSHOOT * array.max() and array.max() <= white * (1 + _OVERSHOOT)):
+    darkest, brightest = float(array.min()), float(array.max())
+    check_black(darkest, brightest)
+    if not brightest <= white * (1 + _OVERSHOOT):
+        whites = "1" if white == 1 else f"1 or to {white:g}"
         raise InputError(
-            f"an image's values run from 0 to 1 or to {white:g}, "
-            f"not from {array.min():g} to {array.max():g}"
+            f"an image's values run from 0 to {whites}, not from {darkest:g} to {brightest:g}"
+        )
+    if white > 255 and darkest < brightest < _DIMMEST_DEEP_IMAGE:
+        raise InputError(
+            f"has 16 bits but reaches only {brightest:g} of {white:g}, so that it would be black; "
+            "scale its values to fill 8 or 16 bits"
         )
     return Image.fromarray(np.round(array * np.float32(255 / white)).clip(0, 255).astype(np.uint8))

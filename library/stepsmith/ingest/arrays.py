@@ -36,11 +36,12 @@ def read_npz(archive: zipfile.ZipFile) -> LabelledArrays:
     limits.Tally().add(entries=len(images), pixels=len(images) * height * width)
     limits.refuse_above(viewing.MAX_IMAGE_PIXELS, height * width, "pixels in one image")
     # Arrays do not say what white is. It is taken from them all, so that a dark image stays dark.
-    brightest = float(np.fmax.reduce(images, axis=None))
-    is_like_digits = 1 < brightest <= 16 and brightest.is_integer()
+    darkest, brightest = (float(each.reduce(images, axis=None)) for each in (np.fmin, np.fmax))
+    viewing.check_black(darkest, brightest)
+    is_like_digits = 1 < brightest <= 16 and brightest.is_integer() and images.dtype != np.uint16
     white = 16.0 if is_like_digits else viewing.likely_white(brightest)
-    if images.dtype in (np.uint8, np.uint16):
-        white = np.iinfo(images.dtype).max
+    if images.dtype == np.uint8:
+        white = 255.0
     return LabelledArrays(images, [_text(label) for label in labels.ravel().tolist()], white)
 
 
@@ -58,5 +59,8 @@ def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
 
 
 def _text(label: object) -> str:
+    """Empty for a missing label: NaN, or a missing date."""
+    if label is None or label != label:
+        return ""
     raw = label if isinstance(label, bytes) else str(label).encode(errors="backslashreplace")
     return raw.decode(errors="backslashreplace")[: limits.MAX_PATH_LENGTH]

@@ -1,11 +1,13 @@
 """Read a source, work out its classes and its split, and write the dataset file."""
 
+import hashlib
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from stepsmith.data.copies import CopyFinder
 from stepsmith.data.dataset_file import Index, Picture, Skipped, StoredClass, append_index
 from stepsmith.data.facts import PARTS, DatasetFacts, Part, PartFacts
 from stepsmith.data.preprocessing import Preprocessing
@@ -21,9 +23,12 @@ _SMALLEST_DEFAULT_SIDE = 4
 def build_dataset_file(
     source: Path | IO[bytes], out: IO[bytes], seed: int = 0, folders: layout.Folders | None = None
 ) -> Index:
-    findings = read_source(source, out)
-    examples = labelled_examples(findings, folders)
-    examples = list(_without_leaks(split(examples, seed), findings.skipped))
+    with CopyFinder() as finder:
+        findings = read_source(source, out, finder.add)
+        examples = labelled_examples(findings, folders)
+        examples = _each_in_one_place(examples, finder.originals(), findings)
+    _require_classes(examples, findings)
+    examples = split(examples, seed)
     parts = {part: _classes(examples, part) for part in PARTS}
     seen = {each.name.casefold() for each in (*parts["train"], *parts["validation"])}
     index = Index(
@@ -49,25 +54,41 @@ def labelled_examples(findings: Findings, folders: layout.Folders | None) -> lis
             examples.append(Example("/".join(path), picture, place))
         else:
             findings.add(path, InputError("is not in the folder of a class"))
-    if (classes := len({place.name for place in places.values()})) < 2:
+    _require_classes(examples, findings)
+    return examples
+
+
+def _require_classes(examples: Sequence[Example], findings: Findings) -> None:
+    if (classes := len({example.place.name for example in examples})) < 2:
         message = f"at least 2 classes are needed, each a folder of images, but there are {classes}"
         if first := min(findings.skipped, key=lambda each: each.path, default=None):
             message += f". Of {len(findings.skipped)} skipped files, {first.path!r} {first.reason}"
         raise InputError(message)
-    return examples
 
 
-def _without_leaks(examples: Sequence[Example], skipped: list[Skipped]) -> Iterator[Example]:
-    """An image in several parts stays only in the most held-out one."""
+def _each_in_one_place(
+    examples: Sequence[Example], original_of: Mapping[str, str], findings: Findings
+) -> list[Example]:
+    """An image and its copies become one picture, in one class of their most held-out part."""
+
+    def rank(example: Example) -> tuple[int, bytes]:
+        # Between classes a hash decides, since the first in the alphabet would take them all.
+        key = f"{original_of[example.picture.digest]} {example.place.name}"
+        return -PARTS.index(example.place.part or "train"), hashlib.sha256(key.encode()).digest()
+
     first: dict[str, Example] = {}
-    for part in reversed(PARTS):
-        for example in (each for each in examples if each.place.part == part):
-            twin = first.setdefault(example.picture.digest, example)
-            if twin.place.part == part:
-                yield example
-            else:
-                reason = f"is the same image as {twin.path}, in the {twin.place.part} part"
-                skipped.append(Skipped(path=example.path, reason=reason))
+    kept = []
+    for example in sorted(examples, key=rank):
+        twin = first.setdefault(original := original_of[example.picture.digest], example)
+        if twin.place == example.place:
+            kept.append((example, original))
+        else:
+            is_same_part = twin.place.part == example.place.part
+            where = "another class" if is_same_part else f"the {twin.place.part} part"
+            reason = f"is the same image as {twin.path}, in {where}"
+            findings.skipped.append(Skipped(path=example.path, reason=reason))
+    pictures = {picture.digest: picture for _, picture in findings.pictures}
+    return [example._replace(picture=pictures[original]) for example, original in kept]
 
 
 def _classes(examples: Sequence[Example], part: Part) -> list[StoredClass]:
@@ -84,7 +105,7 @@ def _classes(examples: Sequence[Example], part: Part) -> list[StoredClass]:
 def _part_facts(
     classes: Sequence[StoredClass], examples: Sequence[Example], part: Part
 ) -> PartFacts:
-    empty = StoredClass(examples[0].place.name, "", [])
+    empty = StoredClass(min(each.place.name for each in examples), "", [])
     smallest = min(classes, key=lambda each: len(each.pictures), default=empty)
     return PartFacts(
         classes=len(classes),

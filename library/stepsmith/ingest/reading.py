@@ -31,6 +31,7 @@ _BYTES_WORTH_A_THREAD = 8192  # smaller files spend their time in Python, where 
 @dataclass
 class Findings:
     out: IO[bytes]
+    on_picture: Callable[[str, Pixels], None]
     pictures: list[tuple[tuple[str, ...], Picture]] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     on_paper: set[str] = field(default_factory=set)
@@ -42,13 +43,18 @@ class Findings:
             self.skipped.append(Skipped(path="/".join(path), reason=str(thumbnail)))
             return
         self.pictures.append((path, picture := append_picture(self.out, thumbnail)))
+        self.on_picture(picture.digest, thumbnail)
         if viewing.is_on_paper(thumbnail[None]):
             self.on_paper.add(picture.digest)
 
 
-def read_source(source: Path | IO[bytes], out: IO[bytes]) -> Findings:
+def read_source(
+    source: Path | IO[bytes],
+    out: IO[bytes],
+    on_picture: Callable[[str, Pixels], None] = lambda digest, thumbnail: None,
+) -> Findings:
     """`source` is a folder, or an open zip, tar or npz."""
-    findings = Findings(out)
+    findings = Findings(out, on_picture)
     if isinstance(source, Path):
         _read_files(partial(entries.folder_entries, source), findings)
         return findings
@@ -73,6 +79,9 @@ def _read_arrays(found: arrays.LabelledArrays, findings: Findings) -> None:
     findings.array_max = 255.0 if found.white == 1 else found.white
     for index, (array, label) in enumerate(zip(found.images, found.labels, strict=True)):
         path = (label, f"images[{index}]")
+        if not label:
+            findings.add(path[1:], InputError("has no label, only NaN or empty text"))
+            continue
         try:
             findings.add(
                 path, viewing.thumbnail(viewing.from_array(viewing.as_picture(array), found.white))

@@ -29,7 +29,7 @@ def _class_problems(
     spec: JobSpec, task: FewShotTaskSpec, sources: list[Source]
 ) -> Iterator[Problem]:
     facts = sources[0].facts
-    for part in _judged_parts(spec):
+    for part in judged_parts(spec):
         if not facts.splits[part].classes:
             yield Problem("task.dataset", f"has no {part} part; {_TOO_FEW}")
         if task.ways > (classes := facts.most_ways(part)):
@@ -56,7 +56,7 @@ def _class_problems(
 def _example_problems(
     spec: JobSpec, task: FewShotTaskSpec, sources: list[Source]
 ) -> Iterator[Problem]:
-    needs = [(sources[0], part, "queries") for part in _judged_parts(spec)]
+    needs = [(sources[0], part, "queries") for part in judged_parts(spec)]
     if spec.outer.steps:
         needs += [(source, "train", "train_queries") for source in sources]
     for source, part, field in needs:
@@ -75,6 +75,6 @@ def _example_problems(
 _TOO_FEW = "a class that is split by example needs 6 different images"
 
 
-def _judged_parts(spec: JobSpec) -> list[Part]:
+def judged_parts(spec: JobSpec) -> list[Part]:
     validates = spec.outer.steps or set(spec.evaluation.baselines) - {"no_inner_steps"}
     return ["test", "validation"] if validates else ["test"]

@@ -1,13 +1,14 @@
 """Look up what a spec names, so that its defaults and its checks can use it."""
 
+import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from stepsmith.data.catalog import STANDARD
+from stepsmith.data.catalog import BUILT_IN, STANDARD
 from stepsmith.data.facts import DatasetFacts
 from stepsmith.data.preprocessing import Preprocessing
 from stepsmith.errors import InputError, Problem, SpecError, WeightsError
-from stepsmith.resources import Resources
+from stepsmith.resources import PRETRAINED, Resources
 from stepsmith.spec.tasks import DatasetChoice, FewShotTaskSpec
 from stepsmith.spec.workloads import BuiltInWorkloads
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from stepsmith.weights import Weights
 
 T = TypeVar("T")
+
+LOCAL_DATASET = "local dataset"
+_SERVICE_ID = re.compile("[0-9a-f]{16}")
 
 
 class Source(NamedTuple):
@@ -67,6 +71,33 @@ def preprocessing_for(
         invert=invert,
         array_max=own.array_max,
     )
+
+
+def shared_name(dataset: str, place: int) -> str:
+    """What weights and results call a spec's dataset. They are shared, and a path is private."""
+    is_public = dataset in BUILT_IN or _SERVICE_ID.fullmatch(dataset)
+    return dataset if is_public else f"{LOCAL_DATASET} {place + 1}"
+
+
+def is_path(dataset: str) -> bool:
+    """Whether this is still a path, rather than what `shared_name` gives."""
+    return shared_name(dataset, 0) != dataset and not re.fullmatch(rf"{LOCAL_DATASET} \d+", dataset)
+
+
+def without_paths(spec: dict[str, Any]) -> dict[str, Any]:
+    """Of a spec as JSON, with its defaults filled in."""
+    task, init_from = dict(spec["task"]), spec["init_from"]
+    if "dataset" in task:
+        task["dataset"] = shared_name(task["dataset"], 0)
+        task["extra_datasets"] = [
+            choice | {"dataset": shared_name(choice["dataset"], place)}
+            for place, choice in enumerate(task["extra_datasets"], 1)
+        ]
+    if "datasets" in task:
+        task["datasets"] = [shared_name(name, place) for place, name in enumerate(task["datasets"])]
+    if init_from not in (None, PRETRAINED) and not _SERVICE_ID.fullmatch(init_from):
+        init_from = "local weights"
+    return spec | {"task": task, "init_from": init_from}
 
 
 def _looked_up(field: str, look_up: Callable[[str], T], name: str) -> T:

@@ -11,6 +11,7 @@ from stepsmith.spec.workloads import OwnWorkloads
 from stepsmith.tasks.adaptation import AdaptationFamily
 from stepsmith.tasks.few_shot import FewShotFamily
 from stepsmith.tasks.optimizer import OptimizerFamily
+from stepsmith.tasks.screening import for_training_beside, screened
 from stepsmith.tasks.sinusoid import SinusoidFamily
 
 
@@ -27,17 +28,23 @@ def family_for(
 
         draw = partial(own_workload, task, resources.family(task.family))
         return OptimizerFamily(task, spec.seed, draw)
-    from stepsmith.workloads.built_in import BuiltInDrawer
+    from stepsmith.workloads.built_in import BuiltInDrawer, for_classifying
 
-    facts = dict(zip(task.datasets, facts_of(task, resources), strict=True))
     datasets = {
-        name: resources.dataset(name, STANDARD, facts[name].preprocessing) for name in facts
+        name: for_classifying(resources.dataset(name, STANDARD, facts.preprocessing))
+        for name, facts in dict(zip(task.datasets, facts_of(task, resources), strict=True)).items()
     }
-    return OptimizerFamily(task, spec.seed, BuiltInDrawer(task, datasets), list(datasets.values()))
+    kept = screened(spec, datasets, earlier_weights(spec.init_from, resources))
+    drawer = BuiltInDrawer(task, dict(zip(datasets, kept, strict=True)))
+    return OptimizerFamily(task, spec.seed, drawer, kept)
 
 
 def _few_shot_family(spec: JobSpec, task: FewShotTaskSpec, resources: Resources) -> FewShotFamily:
     earlier = earlier_weights(spec.init_from, resources)
     preprocessing = preprocessing_for(task, sources_of(task, resources), earlier)
-    datasets = [resources.dataset(each.dataset, each.split, preprocessing) for each in task.choices]
-    return FewShotFamily(spec, task, datasets)
+    judged, *extras = (resources.dataset(x.dataset, x.split, preprocessing) for x in task.choices)
+    datasets = {task.dataset: judged} | {
+        choice.dataset: for_training_beside(extra, judged)
+        for choice, extra in zip(task.extra_datasets, extras, strict=True)
+    }
+    return FewShotFamily(spec, task, screened(spec, datasets, earlier))

@@ -34,11 +34,7 @@ class FewShotFamily:
     def __init__(self, spec: JobSpec, task: FewShotTaskSpec, datasets: Sequence[Dataset]) -> None:
         self._spec, self._task, self.metric = spec, task, metric_of(dict(task))
         self._networks: dict[Network, Network] = {}
-        judged, *extras = datasets
-        self.datasets: Sequence[Dataset] = [
-            judged,
-            *(extra.for_training_beside(judged) for extra in extras),
-        ]
+        self.datasets, judged = datasets, datasets[0]
         needed = task.shots + task.train_queries
         self._training = [
             ClassPool(
@@ -55,8 +51,15 @@ class FewShotFamily:
                     f"too little of {choice.dataset} is left to train on, "
                     f"without the images that {task.dataset} holds out"
                 )
+        held_out: tuple[Part, ...] = ("validation", "test")
         self._held_out = {
-            part: ClassPool(judged.parts[part], judged.rotations) for part in ("validation", "test")
+            part: ClassPool(judged.parts[part], judged.rotations) for part in held_out
+        }
+        self.wanted_queries = task.queries
+        # Screening may have left a class too small for all the queries that the spec asks for.
+        self.queries = {
+            part: min([task.queries, *(len(x.images) - task.shots for x in judged.parts[part])])
+            for part in held_out
         }
         self.shapes: Sequence[Shape] = adaptation.rule_shapes(self._network(task.ways))
 
@@ -77,7 +80,7 @@ class FewShotFamily:
         if part != "train":
             from_a_group = task.ways if self.datasets[0].within_groups else 1
             pool = self._held_out[part]
-            return pool.draw(rng, task.ways, task.shots, task.queries, from_a_group)
+            return pool.draw(rng, task.ways, task.shots, self.queries[part], from_a_group)
         pool = self._training[index % len(self._training)]
         ways = min(task.train_ways, len(pool))
         return pool.draw(rng, ways, task.shots, task.train_queries, _TRAINING_CLASSES_FROM_A_GROUP)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import stepsmith
-from stepsmith.data.dataset import class_marks, split_digest
+from stepsmith.data.dataset import split_digest
 from stepsmith.runtime import tf
 from stepsmith.spec import JobSpec
 from stepsmith.tasks.base import TaskFamily
@@ -16,18 +16,22 @@ class Provenance:
     def __init__(self, spec: JobSpec, family: TaskFamily, earlier: Weights | None) -> None:
         self._spec, self._family = spec, family
         self.split_digest = split_digest(family.datasets)
-        self.caveats: list[str] = []
+        self.caveats = [caveat for dataset in family.datasets for caveat in dataset.caveats]
         """Sentences about the data that a reader of the result must know."""
-        self._trained_classes = set(earlier.metadata.trained_classes if earlier else [])
-        for dataset in family.datasets if spec.outer.steps else []:
-            self._trained_classes |= class_marks(dataset.parts["train"])
+        if isinstance(family, FewShotFamily) and family.queries["test"] < family.wanted_queries:
+            self.caveats.append(
+                f"Test episodes have {family.queries['test']} queries for each class instead of "
+                f"{family.wanted_queries}, as no more images were left."
+            )
+        inherited = earlier.metadata.seen if earlier else []
+        self._seen = list(family.datasets[0].seen) if family.datasets else inherited
 
     def metadata(self, step: int) -> Metadata:
         return Metadata(
             spec=self._spec,
             preprocessing=next((each.preprocessing for each in self._family.datasets), None),
             dataset_digest=self.split_digest,
-            trained_classes=sorted(self._trained_classes),
+            seen=self._seen,
             step=step,
             versions={
                 "stepsmith": stepsmith.__version__,
@@ -44,8 +48,5 @@ class Provenance:
     def tests_unseen_classes(self) -> bool:
         if isinstance(self._family, OptimizerFamily):
             return False
-        if not self._family.datasets:
-            return True  # Every task is drawn anew.
-        judged = self._family.datasets[0]
-        marks = class_marks(judged.parts["test"], images=None)
-        return judged.unseen_classes and self._trained_classes.isdisjoint(marks)
+        # With no dataset, every task is drawn anew.
+        return not self._family.datasets or self._family.datasets[0].unseen_classes

@@ -1,15 +1,17 @@
 """Draw workloads from a spec's ranges: a network, and its problem made from a dataset's images."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stepsmith.data.dataset import Dataset
+from stepsmith.data.dataset import Dataset, ImageClass
 from stepsmith.data.facts import PARTS, Part
 from stepsmith.data.preprocessing import network_inputs
 from stepsmith.runtime import tf
+from stepsmith.spec.named import shared_name
 from stepsmith.spec.workloads import BuiltInWorkloads, NetworkKind
 from stepsmith.workloads.base import SCORED_EXAMPLES, Pairs, PureWorkload, drawn
 from stepsmith.workloads.layers import Style
@@ -24,6 +26,8 @@ _Parts: TypeAlias = dict[Part, Pairs]
 
 
 class BuiltInDrawer:
+    """Its datasets have been through `for_classifying`."""
+
     def __init__(self, task: BuiltInWorkloads, datasets: Mapping[str, Dataset]) -> None:
         self._task, self._datasets = task, datasets
         self._labelled = {name: _labelled(dataset) for name, dataset in datasets.items()}
@@ -51,8 +55,9 @@ class BuiltInDrawer:
         )
         batch_size = min(batch_size, training.size)
         size = width if choice.kind == "embedding" else f"{depth}×{width}"
+        name = shared_name(dataset, task.datasets.index(dataset))
         return PureWorkload(
-            f"{choice.kind} {size} on {dataset}, batch {batch_size}",
+            f"{choice.kind} {size} on {name}, batch {batch_size}",
             self._networks.setdefault(network, network),
             batch_size,
             tf.nest.map_structure(tf.constant, examples),
@@ -76,25 +81,45 @@ class BuiltInDrawer:
         return parts
 
 
-def _labelled(dataset: Dataset) -> _Parts:
-    """The same classes in every part, as an ordinary classifier needs them."""
+def for_classifying(dataset: Dataset) -> Dataset:
+    """With the same classes in every part, as an ordinary classifier needs them."""
     classes = dataset.parts["train"]
     classes = classes[:: max(1, len(classes) // _MOST_CLASSES)][:_MOST_CLASSES]
-    labels = {each.name: label for label, each in enumerate(classes)}
+    # An upload of 0.1.0 may spell a class `Cat` in one part and `cat` in another.
+    names = {x.name.casefold(): x.name for x in classes} | {x.name: x.name for x in classes}
+    parts = {
+        part: [
+            each._replace(name=name)
+            for each in dataset.parts[part]
+            if (name := names.get(each.name) or names.get(each.name.casefold()))
+        ]
+        for part in PARTS
+    }
+    parts["train"] = classes
+    if dataset.unseen_classes or not all(parts.values()):
+        ends = np.cumsum([len(each.images) for each in classes])
+        masks = {part: np.split(mask, ends[:-1]) for part, mask in _fifths(ends[-1]).items()}
+        parts = {part: list(map(ImageClass.subset, classes, masks[part])) for part in PARTS}
+    return replace(dataset, parts=parts, unseen_classes=False)
 
-    def joined(part: Part) -> Pairs:
-        known = [each for each in dataset.parts[part] if each.name in labels]
-        targets = [np.full(len(each.images), labels[each.name], np.int32) for each in known]
-        return Pairs(np.concatenate([each.images for each in known]), np.concatenate(targets))
 
-    if dataset.unseen_classes:
-        return _in_fifths(joined("train"))
-    return {part: joined(part) for part in PARTS}
+def _labelled(dataset: Dataset) -> _Parts:
+    labels = {each.name: label for label, each in enumerate(dataset.parts["train"])}
+
+    def joined(classes: list[ImageClass]) -> Pairs:
+        targets = [np.full(len(each.images), labels[each.name], np.int32) for each in classes]
+        return Pairs(np.concatenate([each.images for each in classes]), np.concatenate(targets))
+
+    return {part: joined(dataset.parts[part]) for part in PARTS}
+
+
+def _fifths(count: int) -> dict[Part, NDArray[np.bool_]]:
+    fifth = np.arange(count) % 5
+    return {"train": fifth < 3, "validation": fifth == 3, "test": fifth == 4}
 
 
 def _in_fifths(pairs: Pairs) -> _Parts:
-    fifth = np.arange(pairs.size) % 5
-    wanted = {"train": fifth < 3, "validation": fifth == 3, "test": fifth == 4}
+    wanted = _fifths(pairs.size)
     return {part: Pairs(*(array[wanted[part]] for array in pairs)) for part in PARTS}
 
 

@@ -1,0 +1,145 @@
+"""How well copies of images are found, and at what cost: `python benchmarks/copies.py [SIZE]`.
+
+Within a dataset, copies are found from their pixels. Against a weights file, they are found from
+its marks. For both, this prints the share of copies that are found, and how many different images
+are taken for copies. It ends with the processor time for SIZE images and for a tenth as many.
+
+The thresholds were chosen on other images (`--development`), and on all of scikit-learn's digits.
+Omniglot and the photographs are used if they are in $STEPSMITH_DATA_DIR, and Fashion-MNIST if
+Debian's package is installed.
+"""
+
+import argparse
+import io
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from stepsmith import paths
+from stepsmith.data import fashion_mnist, viewing
+from stepsmith.data.built_in import load_dataset
+from stepsmith.data.copies import CopyFinder
+from stepsmith.data.marks import marks_of, recognised
+from stepsmith.data.sketches import sketches_of
+
+Filter = Image.Resampling
+COPIES_OF_A_KIND = 100
+SMALLEST_SIDE = 8
+ARCHIVES = {  # For development, and for reporting.
+    "Omniglot": ("omniglot/images_background.zip", "omniglot/images_evaluation.zip"),
+    "photographs": ("photos/grocery.zip", "photos/mini_imagenet.zip"),
+}
+
+
+def encoded(image: Image.Image, format: str, quality: int) -> Image.Image:
+    image.save(file := io.BytesIO(), format, quality=quality)
+    return Image.open(file)
+
+
+def scaled(image: Image.Image, factor: float, filter: Filter) -> Image.Image:
+    return image.resize((round(image.width * factor), round(image.height * factor)), filter)
+
+
+CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
+    "JPEG 85": lambda image: encoded(image, "JPEG", 85),
+    "JPEG 75": lambda image: encoded(image, "JPEG", 75),
+    "JPEG 50": lambda image: encoded(image, "JPEG", 50),
+    "WebP 80": lambda image: encoded(image, "WEBP", 80),
+    "×4 nearest": lambda image: scaled(image, 4, Filter.NEAREST),
+    "×2 bilinear": lambda image: scaled(image, 2, Filter.BILINEAR),
+    "×1.5 bicubic": lambda image: scaled(image, 1.5, Filter.BICUBIC),
+    "×0.75 bilinear": lambda image: scaled(image, 0.75, Filter.BILINEAR),
+    "×0.5 Lanczos": lambda image: scaled(image, 0.5, Filter.LANCZOS),
+    "×0.5, JPEG 75": lambda image: encoded(scaled(image, 0.5, Filter.BICUBIC), "JPEG", 75),
+    "×0.27 Lanczos": lambda image: scaled(image, 0.27, Filter.LANCZOS),
+    "×0.6 nearest": lambda image: scaled(image, 0.6, Filter.NEAREST),
+}
+
+
+def collections(size: int, development: bool) -> Iterator[tuple[str, list[Image.Image]]]:
+    digits = np.round(load_digits().images[:size] * 255 / 16).astype(np.uint8)
+    yield "digits", list(map(Image.fromarray, digits))
+    if fashion_mnist.DEBIAN_FOLDER.exists():
+        classes = load_dataset("fashion_mnist").parts["validation" if development else "test"]
+        images = np.concatenate([each.images[: size // 10, ..., 0] for each in classes])
+        yield "Fashion-MNIST", list(map(Image.fromarray, images))
+    for name, archives in ARCHIVES.items():
+        if (path := paths.data_dir() / archives[not development]).exists():
+            with zipfile.ZipFile(path) as archive:
+                files = sorted(x for x in archive.namelist() if x.endswith((".png", ".jpg")))
+                opened = (Image.open(io.BytesIO(archive.read(x))) for x in files[:size])
+                yield name, [x.convert("L" if x.mode == "1" else x.mode) for x in opened]
+
+
+def originals(thumbnails: list[np.ndarray]) -> list[str]:
+    with CopyFinder() as finder:
+        for number, thumbnail in enumerate(thumbnails):
+            finder.add(str(number), thumbnail)
+        found = finder.originals()
+    return [found[str(number)] for number in range(len(thumbnails))]
+
+
+def sketched(thumbnails: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([sketches_of(thumbnail[None]) for thumbnail in thumbnails])
+
+
+def report_accuracy(name: str, images: list[Image.Image]) -> None:
+    by_content = {viewing.thumbnail(image).tobytes(): image for image in images}
+    images = list(by_content.values())
+    plain = [viewing.thumbnail(image) for image in images]
+    changes = {k: v for k, v in CHANGES.items() if v(images[0]).width >= SMALLEST_SIDE}
+    chosen = np.random.default_rng(0).permutation(len(images))[: COPIES_OF_A_KIND * len(changes)]
+    sources = dict(zip(changes, np.array_split(chosen, len(changes)), strict=True))
+    copies = [
+        viewing.thumbnail(changes[kind](images[n])) for kind in changes for n in sources[kind]
+    ]
+    found, sketches = np.array(originals(plain + copies)), sketched(plain)
+    by_pixels = found[len(plain) :] == found[chosen]
+    by_marks = recognised(sketched(copies), marks_of(sketches))
+    mistaken = recognised(sketches[::5], marks_of(np.delete(sketches, np.s_[::5])))
+    print(f"\n{name}, {len(images)} different images".ljust(43), "pixels   marks")
+    shares = (np.array_split(each, len(changes)) for each in (by_pixels, by_marks))
+    for kind, pixels, marks in zip(changes, *shares, strict=True):
+        print(f"  copies found: {kind:26} {pixels.mean():7.0%} {marks.mean():7.0%}")
+    merged = 1 - len(set(found[: len(plain)])) / len(plain)
+    print(f"  {'different images taken for copies':40} {merged:7.2%} {mistaken.mean():7.2%}")
+
+
+def generated(count: int, alike: bool) -> list[np.ndarray]:
+    """One in ten is a JPEG of another. Alike images share a pattern, and differ only in noise."""
+    rng = np.random.default_rng(0)
+    patterns = rng.integers(0, 200, (1 if alike else count, 4, 4)).repeat(7, 1).repeat(7, 2)
+    images = list((patterns + rng.integers(0, 56, (count, 28, 28))).astype(np.uint8)[..., None])
+    for number in range(0, count - 1, 10):
+        copy = encoded(Image.fromarray(images[number][..., 0]), "JPEG", 90)
+        images[number + 1] = viewing.thumbnail(copy)
+    return images
+
+
+def report_cost(size: int, alike: bool) -> None:
+    seconds = []
+    for count in (size // 10, size):
+        images, began = generated(count, alike), time.process_time()
+        merged = count - len(set(originals(images)))
+        between, sketches = time.process_time(), sketched(images)
+        recognised(sketches[: count * 2 // 5], marks_of(sketches[count * 2 // 5 :]))
+        seconds.append(np.array([between - began, time.process_time() - between]))
+        label = f"{count} {'alike' if alike else 'varied'}, {merged} of {count // 10} merged"
+        print(f"  {label:40} {seconds[-1][0]:6.1f}s {seconds[-1][1]:6.1f}s")
+    print("  {:40} {:6.1f}× {:6.1f}×".format("ratio", *(seconds[1] / seconds[0])))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("size", type=int, nargs="?", default=60_000)
+    parser.add_argument("--development", action="store_true")
+    arguments = parser.parse_args()
+    for collection in collections(arguments.size, arguments.development):
+        report_accuracy(*collection)
+    print("\nProcessor time".ljust(43), "pixels   marks")
+    for alike in (False, True):
+        report_cost(arguments.size, alike)

@@ -1,0 +1,110 @@
+"""Re-encoded and resized copies count as one image, and different images stay different."""
+
+import io
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import load_digits
+
+from stepsmith import paths
+from stepsmith.data import copies
+from stepsmith.data.dataset_file import read_picture
+from stepsmith.data.facts import PARTS
+from stepsmith.errors import InputError
+from stepsmith.ingest.build import build_dataset_file
+from tests.support.images import class_files, encoded, npz, smooth, zipped
+
+DIGITS = np.round(load_digits().images * 255 / 16).astype(np.uint8)
+Filter = Image.Resampling
+
+
+def stored(content):
+    """The index, and every image that an episode can draw."""
+    index = build_dataset_file(io.BytesIO(content), out := io.BytesIO(), folders="separate")
+    pictures = [x for part in PARTS for each in index.parts[part] for x in each.pictures]
+    return index, [read_picture(out, picture) for picture in pictures]
+
+
+@pytest.mark.parametrize("labels_differ", [False, True])
+def test_digits_saved_at_three_qualities_are_kept_once(labels_differ):
+    labels = np.random.default_rng(0).integers(5, size=(600, 3))
+    files = {
+        f"{labels[number, copy * labels_differ]}/{number}-{quality}.jpg": encoded(
+            DIGITS[number], "JPEG", quality=quality
+        )
+        for number in range(600)
+        for copy, quality in enumerate((95, 90, 85))
+    }
+    index, images = stored(zipped(files))
+    sources = [np.square(DIGITS[:600] - 1.0 * x[..., 0]).sum((1, 2)).argmin() for x in images]
+    assert sorted(sources) == list(range(600))
+    assert bool(index.skipped) == labels_differ
+    assert all("in another class" in each.reason for each in index.skipped)
+    assert min(len(each.pictures) for each in index.parts["train"]) > 50  # No class takes them all.
+
+
+@pytest.mark.parametrize(
+    ("side", "sampling", "format"),
+    [
+        (48, Filter.NEAREST, "WEBP"),
+        (20, Filter.LANCZOS, "PNG"),
+        (29, Filter.NEAREST, "PNG"),
+        (36, Filter.BILINEAR, "JPEG"),
+        (300, Filter.BICUBIC, "JPEG"),
+    ],
+)
+def test_a_resized_copy_never_lies_in_another_part_and_the_largest_is_kept(side, sampling, format):
+    files = {f"train/{n % 2}/{n}.png": encoded(smooth(n)) for n in range(24)}
+    for n in range(6):
+        files[f"test/{n % 2}/{n}.img"] = encoded(smooth(n).resize((side, side), sampling), format)
+    index, images = stored(zipped(files))
+    assert sorted(each.path for each in index.skipped) == sorted(list(files)[:6])
+    assert len(images) == 24
+    assert {x.shape[0] for each in index.parts["test"] for x in each.pictures} == {
+        min(max(side, 48), 128)
+    }
+
+
+def test_hundreds_of_copies_of_one_image_are_one():
+    files = {
+        f"a/{side}-{quality}.jpg": encoded(smooth(0).resize((side, side)), "JPEG", quality=quality)
+        for side in range(40, 60)
+        for quality in range(80, 100)
+    }
+    assert len(stored(zipped(files | class_files("b")))[1]) == 11
+
+
+def test_no_two_of_the_digits_are_merged():
+    assert len(stored(npz(images=DIGITS, labels=load_digits().target))[1]) == len(DIGITS)
+
+
+@pytest.mark.usefixtures("real_omniglot")
+def test_no_two_drawings_of_an_omniglot_alphabet_are_merged():
+    with zipfile.ZipFile(paths.data_dir() / "omniglot" / "images_background.zip") as archive:
+        files = {x: archive.read(x) for x in archive.namelist() if "/Latin/" in x and ".png" in x}
+    assert len(stored(zipped(files))[1]) == len(files) == 520
+
+
+def test_a_small_mark_or_another_tint_makes_another_image():
+    plain = np.asarray(smooth(0, 96)) // 2 + 40
+    marked = plain.copy()
+    marked[40:44, 40:44] = 255
+    tinted = (plain + np.array([20, -10, 0])).astype(np.uint8)
+    assert len(stored(npz(images=[plain, marked, tinted], labels=[0, 1, 1]))[1]) == 3
+
+
+def test_images_that_are_all_alike_take_a_few_comparisons_each(monkeypatch):
+    compared, compare = [], copies._are_copies
+    monkeypatch.setattr(copies, "_are_copies", lambda *two: compared.append(0) or compare(*two))
+    rng = np.random.default_rng(0)
+    images = DIGITS[0].repeat(3, 0).repeat(3, 1) // 4 * 3 + rng.integers(0, 60, (700, 24, 24))
+    assert len(stored(npz(images=images, labels=np.arange(700) % 2))[1]) == 700
+    assert 700 < len(compared) <= 4 * 700
+
+
+def test_a_class_that_only_copies_another_is_no_second_class():
+    files = {"a/0.png": encoded(smooth(0)), "b/0.jpg": encoded(smooth(0), "JPEG")}
+    with pytest.raises(InputError, match=r"at least 2 classes.*is the same image as"):
+        stored(zipped(files))
