@@ -102,8 +102,10 @@ class RandomUser:
 
     def _edit(self, shown):
         if self.random.random() < 0.4:
-            path = self.random.choice([path for path in KINDS if path in shown])
-            text = self.random.choice([each for each in shown[path]["choices"] if each])
+            path = self.random.choice(
+                [path for path in KINDS if shown.get(path, {}).get("choices")]
+            )
+            text = self.random.choice(shown[path]["choices"])
             field(self.page, path).select_option(text)
         else:
             path = self.random.choice([path for path in TEXTS if path in shown])
@@ -111,7 +113,7 @@ class RandomUser:
             field(self.page, path).select_text()
             self.page.keyboard.type(text)
         typed = typed_on(self.page)
-        assert typed[path] == text
+        assert typed.get(path, "") == text
         return typed
 
     def _answer_earlier_checks(self):
@@ -126,10 +128,16 @@ class RandomUser:
         choose(self.page, "device", "auto")
         self._answer_earlier_checks()
         while wrong := next((x for x in screen(self.page).values() if x["isInvalid"]), None):
-            if wrong["path"] in KINDS:
-                choose(self.page, wrong["path"], self.random.choice(wrong["choices"]))
+            path = wrong["path"]
+            if wrong["choices"] and wrong["typed"]:
+                choose(self.page, path, "")
+            elif path == "task.kind":
+                choose(self.page, path, self.random.choice(wrong["choices"]))
+            elif wrong["choices"]:  # the section has no kind, and should not be there
+                section = path.removesuffix("kind")
+                edit(self.page, next(x for x in typed_on(self.page) if x.startswith(section)), "")
             else:
-                edit(self.page, wrong["path"], "digits" if wrong["path"] == "task.dataset" else "")
+                edit(self.page, path, "digits" if path == "task.dataset" else "")
 
 
 def texts_on(page):
@@ -210,6 +218,17 @@ def test_down_and_up_on_the_task_kind_loses_nothing_even_while_an_error_stands(p
     expect(field(page, "seed")).to_be_in_viewport()
     expect(page.get_by_role("alert")).to_be_in_viewport()
     fits_a_phone(page)
+
+
+def test_a_section_that_does_not_apply_is_marked_and_can_be_taken_out(page, http):
+    open_form(page, http)
+    page.get_by_text("As JSON").click()
+    spec = {"task": {"kind": "optimizer"}, "model": {"kind": "mlp", "norm": "none"}}
+    page.get_by_label("The spec as JSON").fill(json.dumps(spec))
+    await_check(page)
+    expect(field(page, "model.kind")).to_have_accessible_description(re.compile("does not apply"))
+    choose(page, "model.kind", "")
+    assert submitted(page, http)["spec"]["model"] is None
 
 
 def test_the_json_and_the_fields_are_two_views_of_one_spec(page, http):

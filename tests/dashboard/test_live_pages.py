@@ -5,12 +5,12 @@ import re
 import sqlalchemy as sa
 from playwright.sync_api import expect
 
-from stepsmith.result import Result
 from stepsmith_shared import transitions
 from stepsmith_shared.job_log import append_log
 from stepsmith_shared.tables import jobs
 from tests.support.browser import button, fits_a_phone, section, skip_pause
 from tests.support.images import class_files, names, zipped
+from tests.support.results import few_shot_result
 from tests.support.specs import few_shot, optimizer
 from tests.support.store import announce, begin_attempt, change, current, losses, submit
 
@@ -22,26 +22,11 @@ SELECT_TEXT = """(element, text) => {
 }"""
 
 
-def result_of(accuracy, caveats):
-    scores = {"mean": accuracy, "ci95": 0.02, "diverged": 0, "other_scores": {}, "curves": {}}
-    difference = {"difference": {"mean": 0.1, "ci95": 0.01}, "verdict": "better"}
-    protocol = {"transductive": False, "unseen_classes": True, "test_examples": 500}
-    return Result(
-        tasks=100,
-        learned=scores,
-        baselines=[scores | difference | {"name": "adam", "settings": {}}],
-        metric="accuracy",
-        higher_is_better=True,
-        caveats=caveats,
-        protocol=protocol | {"split_digest": "", "tuning_tasks": 2, "weights_step": 2},
-    )
-
-
 def finish_next(backend, accuracy, caveats=()):
     attempt = begin_attempt(backend)
     attempt.append_points(losses([1, 2, 3]))
     attempt.save(3, b"checkpoint", b"weights", accuracy)
-    result = result_of(accuracy, caveats).model_dump_json()
+    result = few_shot_result(accuracy, caveats).model_dump_json()
     return change(backend, transitions.succeed, attempt.job, result)
 
 

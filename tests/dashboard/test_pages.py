@@ -9,8 +9,9 @@ import stepsmith
 from stepsmith_api.server import serving
 from stepsmith_shared import transitions
 from stepsmith_shared.job_log import append_log
-from tests.support.browser import MARKUP, button, edit, fits_a_phone
+from tests.support.browser import MARKUP, button, edit, fits_a_phone, section, skip_pause
 from tests.support.images import class_files, names, zipped
+from tests.support.results import optimizer_result
 from tests.support.servers import free_port
 from tests.support.service import environment, service
 from tests.support.specs import few_shot, optimizer
@@ -135,24 +136,18 @@ def test_jobs_are_filtered_cancelled_resumed_run_again_and_deleted(page, http, b
 
 
 def test_a_sweep_of_optimizers_is_ranked_and_compared(page, http, backend):
-    spec = optimizer(outer={"steps": 1}, evaluation={"baselines": ["untrained"], "long_tasks": 2})
-    result = stepsmith.train(spec).result
-    http.post(
-        "/sweeps", json={"name": "σ", "spec": spec, "values": {"estimator.sigma": [0.1, 0.2]}}
-    )
-    for merit, test_score in [(1.0, -1.0), (2.0, 0.0)]:
+    values = {"estimator.sigma": [0.1, 0.2, 0.3]}
+    http.post("/sweeps", json={"name": "σ", "spec": optimizer(), "values": values})
+    # The last has the lowest test loss only because the mean leaves out its run that diverged.
+    for merit, log_loss, diverged in [(1.0, -1.0, 0), (2.0, 0.0, 0), (0.0, -2.0, 1)]:
         attempt = begin_attempt(backend)
         attempt.append_points(losses([1, 2, 3]))
         attempt.save(3, b"checkpoint", b"weights", merit)
-        result.learned.mean = test_score
-        change(backend, transitions.succeed, attempt.job, result.model_dump_json())
+        result = optimizer_result(log_loss, diverged).model_dump_json()
+        change(backend, transitions.succeed, attempt.job, result)
 
     def first_row(title):
-        return (
-            page.locator("section", has=page.get_by_role("heading", name=title))
-            .locator("tbody tr")
-            .first
-        )
+        return section(page, title).locator("tbody tr").first
 
     page.goto(f"{http.base_url}/#/sweeps")
     page.get_by_role("link", name="σ").click()
@@ -161,15 +156,15 @@ def test_a_sweep_of_optimizers_is_ranked_and_compared(page, http, backend):
     )
     expect(first_row("Test results")).to_contain_text("estimator.sigma 0.1")
     fits_a_phone(page)
-    page.get_by_role("link", name="2 succeeded").click()
-    expect(page.get_by_role("checkbox", name="Choose")).to_have_count(2)
+    page.get_by_role("link", name="3 succeeded").click()
+    expect(page.get_by_role("checkbox", name="Choose")).to_have_count(3)
     for box in page.get_by_role("checkbox", name="Choose").all():
         box.check()
-    button(page, "Compare 2").click()
+    button(page, "Compare 3").click()
     expect(page.locator("section").last.locator("td")).to_have_text(
-        ["estimator.sigma", "0.2", "0.1"]
+        ["estimator.sigma", "0.3", "0.2", "0.1"]
     )
-    expect(page.locator(".u-series:visible")).to_have_count(3)  # the step, and each job
+    expect(page.locator(".u-series:visible")).to_have_count(4)  # the step, and each job
     first_row("Test results").get_by_role("link").click()
     expect(page.get_by_label("Chart: mix of directions").locator("canvas")).to_be_visible()
     expect(page.get_by_role("heading", name="At ten times the horizon")).to_be_visible()
@@ -203,6 +198,8 @@ def test_an_outage_is_shown_until_it_is_over_also_in_the_dark(page, backend):
         page.goto(f"{url}/#/workers")
         expect(page.get_by_text("No worker is alive")).to_be_visible()
         expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 26)")
+    skip_pause(page)
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
     with serving(backend, "127.0.0.1", port):
+        skip_pause(page)
         expect(page.get_by_role("alert")).to_be_hidden()

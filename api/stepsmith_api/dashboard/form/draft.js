@@ -57,15 +57,17 @@ export class Draft {
     this.#put(path, (this.entries[path]?.values ? several : single)(text, is_text));
   }
 
-  /** Each kind has entries of its own. Those of the kind that is left come back when it does. */
-  choose(field, before, text) {
-    if (text !== before) {
-      const decided = Object.entries(this.entries).filter(([path]) => field.decides.some((section) => isWithin(path, section)));
-      this.setAside[`${field.path} ${before}`] = Object.fromEntries(decided);
-      for (const [path] of decided) delete this.entries[path];
-      this.#restore(this.setAside[`${field.path} ${text}`] ?? {});
-    }
-    this.#put(field.path, single(text, field.is_text));
+  /**
+   * Each kind has entries of its own, and those of the kind that is left come back when it does.
+   * What was typed under the default kind, which is `fallback`, also belongs to that kind by name.
+   */
+  choose({ path, is_text, decides }, text, fallback) {
+    const decided = Object.entries(this.entries).filter(([other]) => decides.some((section) => isWithin(other, section)));
+    const names = [this.entries[path]?.text ?? "", ...(fallback && decided.length ? [fallback] : [])];
+    for (const name of names) this.setAside[`${path} ${name}`] = Object.fromEntries(decided);
+    for (const [other] of decided) delete this.entries[other];
+    this.#restore(this.setAside[`${path} ${text}`] ?? {});
+    this.#put(path, single(text, is_text));
   }
 
   /** Make a field take a list of values that starts as `text`, or with null its first value again. */

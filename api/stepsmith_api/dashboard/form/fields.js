@@ -17,8 +17,11 @@ export function shownFields(described, draft, focusedPath) {
   return [...described, ...others.map((path) => ({ path, help: "", decides: [], is_text: false }))];
 }
 
-/** The field that an error is about, if it is about one. A sweep's own errors start with "values". */
-export const fieldOf = (error, fields) => fields.find(({ path }) => isWithin(error.field.replace(/^values\./, ""), path));
+/** The field that an error is about, if any. That of a whole section stands at its kind. */
+export function fieldOf(error, fields) {
+  const where = error.field.replace(/^values\./, ""); // as a sweep names its own fields
+  return fields.find(({ path }) => isWithin(where, path) || path === `${where}.kind`);
+}
 
 /** `edit(change)` is an event handler that lets `change(target)` alter the draft. */
 export function fieldsets(fields, form) {
@@ -34,7 +37,7 @@ function labelled(field, fields, { draft, errors, datasets, edit }) {
   const shared = { id: inputId(path), name: path, "aria-invalid": messages.length > 0, "aria-describedby": `error-of-${path}` };
   const isDataset = path.endsWith(".dataset"), upload = isDataset && datasets.find((each) => each.id === entry?.text && !each.built_in);
   const input = field.choices && !entry?.values
-    ? menu(field, entry, fallback, shared, edit((target, before) => draft.choose(field, before, target.value)))
+    ? menu(field, entry, fallback, shared, edit((target) => draft.choose(field, target.value, fallback)))
     : h("input", {
         ...shared,
         value: entry?.text ?? "",
@@ -65,14 +68,9 @@ function labelled(field, fields, { draft, errors, datasets, edit }) {
   );
 }
 
-/** A menu that decides other fields always shows the kind in force, so that it is plain whose they are. */
-function menu({ choices, decides }, entry, fallback, properties, onChoice) {
-  const value = entry?.text ?? (decides.length ? fallback : null) ?? "";
-  const texts = [...new Set([...(decides.length && value ? [] : [""]), ...choices.map(plain), value])];
-  const caption = (text) => {
-    if (text === value && !entry && fallback !== null) return `${fallback} (default)`;
-    return text || "the default";
-  };
-  const onchange = (event) => onChoice(event, value);
-  return h("select", { ...properties, class: entry ? "" : "unset", value, onchange }, texts.map((text) => h("option", { key: text, value: text }, caption(text))));
+function menu({ choices }, entry, fallback, properties, onchange) {
+  const value = entry?.text ?? "", texts = [...new Set(["", ...choices.map(plain), value])];
+  const caption = (text) => text || (fallback === null ? "the default" : `${fallback} (default)`);
+  const options = texts.map((text) => h("option", { key: text, value: text }, caption(text)));
+  return h("select", { ...properties, class: entry ? "" : "unset", value, onchange }, options);
 }

@@ -25,8 +25,8 @@ export async function newJobPage(view, { query }) {
   const checker = new Checker(view.signal, draw);
   let key = randomKey(), refusal, focusedPath;
 
-  const edit = (change) => ({ target }, ...more) => {
-    change(target, ...more);
+  const edit = (change) => ({ target }) => {
+    change(target);
     [key, refusal] = [randomKey(), null];
     save();
     checker.check(draft);
