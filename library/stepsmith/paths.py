@@ -11,10 +11,14 @@ from typing import IO
 import platformdirs
 
 
+def home_location() -> Path:
+    folder = os.environ.get("STEPSMITH_HOME") or platformdirs.user_data_dir("stepsmith")
+    return Path(folder).expanduser().absolute()
+
+
 def home() -> Path:
     """The folder for everything embedded. It is created private to its user."""
-    folder = os.environ.get("STEPSMITH_HOME") or platformdirs.user_data_dir("stepsmith")
-    path = Path(folder).expanduser().absolute()
+    path = home_location()
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 

@@ -5,7 +5,8 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -56,6 +57,7 @@ class Database:
                 "with any @ in the password written as %40"
             ) from None
         self.is_sqlite = self.engine.name == "sqlite"
+        self.file = Path(parsed.database).absolute() if self.is_sqlite and parsed.database else None
         snapshot = {"begin": "BEGIN"} if self.is_sqlite else {"isolation_level": "REPEATABLE READ"}
         self._reader = self.engine.execution_options(**snapshot)
         # SQLite's writers poll for its lock, and in a crowd some would starve. Here they queue.
@@ -70,6 +72,18 @@ class Database:
         with self._turn, self.engine.begin() as connection:
             yield connection
 
+    def outside_a_transaction(self) -> sa.Connection:
+        """For SQLite's upkeep, which cannot run inside one."""
+        return self.engine.execution_options(begin="").connect()
+
+    def shrink_when_rows_go(self) -> None:
+        """An SQLite file otherwise keeps the room of deleted rows. It is rebuilt once for this."""
+        # With no room for the rebuilding, it is tried again at the next start.
+        with suppress(*OUTAGE), self.outside_a_transaction() as connection:
+            if not connection.exec_driver_sql("PRAGMA auto_vacuum").scalar():
+                connection.exec_driver_sql("PRAGMA auto_vacuum = FULL")
+                connection.exec_driver_sql("VACUUM")
+
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
     # The driver's own transactions start late and lose updates, so BEGIN is sent by hand.
@@ -79,13 +93,13 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     def configure(connection: Any, _record: Any) -> None:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute(f"PRAGMA journal_size_limit = {8 * 2**20}")  # after a large deletion
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
         # A writer takes the lock first: upgrading a read lock fails at once, without waiting.
-        connection.exec_driver_sql(
-            connection.get_execution_options().get("begin", "BEGIN IMMEDIATE")
-        )
+        if statement := connection.get_execution_options().get("begin", "BEGIN IMMEDIATE"):
+            connection.exec_driver_sql(statement)
 
     return engine
 
@@ -121,6 +135,15 @@ def through_outages(action: Callable[[], T]) -> T:
         except OUTAGE as error:
             log.warning("Waiting for the database: %s", outage_cause(error))
             time.sleep(1)
+
+
+def is_for_want_of_room(error: Exception) -> bool:
+    """Whether the driver says that the database's disk is full."""
+    cause = getattr(error, "orig", None)
+    return (
+        getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL"
+        or getattr(cause, "sqlstate", None) == "53100"  # Postgres's disk_full
+    )
 
 
 def outage_cause(error: Exception) -> str:

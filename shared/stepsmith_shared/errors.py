@@ -29,6 +29,10 @@ class MissingFileError(StorageError):
     pass
 
 
+class DiskFullError(StorageError):
+    pass
+
+
 class LeaseLostError(StepsmithError):
     """This attempt no longer owns its job, and must write nothing more."""
 

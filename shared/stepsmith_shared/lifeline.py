@@ -4,15 +4,24 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
+
+
+def child_command(module: str, *arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-m", module, *arguments]  # -P: import nothing from the cwd
+
+
+def without_the_token(environment: Mapping[str, str]) -> dict[str, str]:
+    """Only the API checks it, and its children run task families and decode users' files."""
+    return {name: value for name, value in environment.items() if name.upper() != "STEPSMITH_TOKEN"}
 
 
 def start_child(module: str, *arguments: str, **options: Any) -> subprocess.Popen[str]:
     """The child has its own session, so that Ctrl-C cannot kill it before it has saved its work."""
-    command = [sys.executable, "-P", "-m", module, *arguments]  # -P: import nothing from the cwd
+    options["env"] = without_the_token(options.get("env", os.environ))
     return subprocess.Popen(
-        command,
+        child_command(module, *arguments),
         stdin=subprocess.PIPE,
         start_new_session=True,
         encoding="utf-8",

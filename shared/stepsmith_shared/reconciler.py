@@ -47,9 +47,10 @@ class Reconciler:
             self._grace_until = clock + settings.lease_seconds
         self._last_pass = clock
         if has_expired and clock >= self._grace_until:
-            with database.write() as connection:
-                for job in expire_leases(connection, settings.max_crashes):
-                    log.warning("Job %s lost its worker, and is now %s", job.id, job.status)
+            with self._backend.disk.reserve_lent(), database.write() as connection:
+                expired = expire_leases(connection, settings.max_crashes)
+            for job in expired:
+                log.warning("Job %s lost its worker, and is now %s", job.id, job.status)
         self._ring_with_back_off({route: waiting[route] for route in idle & waiting.keys()}, clock)
 
     def _ring_with_back_off(self, waiting: dict[str, int], clock: float) -> None:
@@ -69,6 +70,7 @@ class Reconciler:
 
 
 def tidy(backend: Backend) -> None:
+    backend.disk.keep_reserve()
     backend.doorbell.forget_delivered()
     with backend.database.write() as connection:
         workers.forget_the_dead(connection)

@@ -98,9 +98,10 @@ def test_a_worker_that_wakes_after_its_lease_writes_nothing(cluster):
 
 def test_sigterm_uses_no_try_and_a_full_disk_fails_the_job_with_its_checkpoint_whole(cluster):
     api, job_id = cluster.api, cluster.job_id
-    worker = cluster.start_worker()
+    worker = cluster.start_worker(STEPSMITH_TOKEN="sesame")
     api.get_further(job_id, attempt=1, steps=30)
     everything = family_of(worker)
+    assert "STEPSMITH_TOKEN" not in descendant(worker, CHILD).environ()
     worker.terminate()
     assert worker.wait(60) == 0
     job = stored(cluster.env, job_id)[0]

@@ -26,9 +26,13 @@ def run_worker(backend: Backend, worker: Worker) -> None:
     """Run until SIGTERM or Ctrl-C, then checkpoint the current job and hand it back."""
     celery, stopping = backend.doorbell.celery, threading.Event()
 
+    def may_claim() -> bool:
+        """On a full disk every job would fail in turn, so they stay queued until there is room."""
+        return not (stopping.is_set() or backend.disk.trouble())
+
     def claim_jobs() -> None:
         try:
-            while not stopping.is_set() and (job := next_job(backend, worker)):
+            while may_claim() and (job := next_job(backend, worker)):
                 Supervisor(backend, job, stopping).run()
         except OUTAGE as error:  # it is rung for again
             log.warning("Could not claim a job: %s", outage_cause(error))

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from stepsmith_shared import transitions
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.database import OUTAGE, outage_cause, through_outages
-from stepsmith_shared.errors import LeaseLostError
+from stepsmith_shared.errors import DiskFullError, LeaseLostError
 from stepsmith_shared.job_log import MAX_LINES, append_log
 from stepsmith_shared.jobs import Job
 from stepsmith_shared.leftovers import clean
@@ -31,6 +31,8 @@ _GREETINGS = re.compile(r"absl::InitializeLog|oneDNN custom operations are on")
 """What TensorFlow prints on every import, whatever its log level."""
 START_SECONDS = 120
 """Beyond the limit for a stall: loading TensorFlow and compiling the first step are none."""
+_FULL_DISK_SECONDS = 5
+"""An upload that does not fit fills the disk for a moment, and that should fail no job."""
 
 
 class Supervisor:
@@ -39,13 +41,14 @@ class Supervisor:
         self._log_lines = deque([f"Attempt {job.attempt} started"], maxlen=MAX_LINES)
         self._last_progress = time.monotonic() + START_SECONDS
         self._outcome: Outcome | None = None
+        self._last_had_room = time.monotonic()
 
     def run(self) -> None:
         job = self._job
         log.info("Job %s: attempt %d started", job.id, job.attempt)
         try:
             outcome = self._run_child()
-            status = through_outages(lambda: self._end_attempt(outcome)).status
+            status = through_outages(lambda: self._end_even_on_a_full_disk(outcome)).status
         except LeaseLostError:
             log.warning("Job %s: attempt %d lost its lease", job.id, job.attempt)
         else:
@@ -98,6 +101,8 @@ class Supervisor:
             if time.monotonic() >= next_heartbeat:
                 next_heartbeat = time.monotonic() + 0.9 * interval
                 self._heartbeat()
+                if failure := self._failure_for_a_full_disk():
+                    return failure
             if settings.max_job_gib and used_gib(child.pid) > settings.max_job_gib:
                 return out_of_memory(f"a job may use {settings.max_job_gib:g} GiB here")
             if stop_by and time.monotonic() > stop_by:
@@ -105,6 +110,17 @@ class Supervisor:
             if time.monotonic() - self._last_progress > settings.stall_seconds:
                 reason = f"training made no progress for {settings.stall_seconds:g} s"
                 return Outcome(kind="crashed", code="stalled", text=reason)
+
+    def _failure_for_a_full_disk(self) -> Outcome | None:
+        """With no room in the database, the job could show neither progress nor why it has none."""
+        if not (trouble := self._backend.disk.trouble()):
+            self._last_had_room = time.monotonic()
+            return None
+        patience = min(_FULL_DISK_SECONDS, self._backend.settings.storage_wait_seconds)
+        if time.monotonic() - self._last_had_room < patience:
+            return None
+        advice = "free some room, such as by deleting jobs or datasets, and resume this job"
+        return Outcome(kind="failed", code=DiskFullError.code, text=f"{trouble}; {advice}")
 
     def _on_output(self, line: str) -> None:
         if not _GREETINGS.search(line):
@@ -124,6 +140,10 @@ class Supervisor:
             )
         except OUTAGE as error:
             log.warning("Job %s: could not renew the lease: %s", self._job.id, outage_cause(error))
+
+    def _end_even_on_a_full_disk(self, outcome: Outcome) -> Job:
+        with self._backend.disk.reserve_lent():
+            return self._end_attempt(outcome)
 
     def _end_attempt(self, outcome: Outcome) -> Job:
         before = self._with_log(lambda connection: transitions.fence(connection, self._job))

@@ -4,9 +4,11 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import IO, Protocol, TypeVar
 
-from stepsmith_shared.errors import MissingFileError, StorageError
+from stepsmith_shared.disk import NO_ROOM
+from stepsmith_shared.errors import DiskFullError, MissingFileError, StorageError
 
 log = logging.getLogger(__name__)
 
@@ -14,6 +16,9 @@ T = TypeVar("T")
 
 
 class Storage(Protocol):
+    folder: Path | None
+    """Where it lies, if that is on a disk of this machine."""
+
     def write(self, path: str, content: bytes | IO[bytes]) -> None:
         """The file appears whole, or not at all."""
 
@@ -40,6 +45,8 @@ def explained(
         # Never the whole message, which can hold a signed URL.
         cause = getattr(error, "strerror", None) or type(error).__name__
         kind = MissingFileError if isinstance(error, FileNotFoundError) else StorageError
+        if getattr(error, "errno", None) in NO_ROOM:
+            kind, cause = DiskFullError, f"the disk is full ({cause})"
         raise kind(f"storage could not {action} {path}: {cause}") from None
 
 

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import IO
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -20,6 +21,8 @@ _explained = partial(explained, failures=(Exception,))  # botocore's errors have
 
 
 class Bucket:
+    folder: Path | None = None
+
     def __init__(self, url: str) -> None:
         try:
             parts = urlsplit(url)

@@ -13,6 +13,7 @@ from stepsmith_shared.storage.base import explained
 class Folder:
     def __init__(self, root: str) -> None:
         self._root = Path(root).expanduser().absolute()
+        self.folder: Path | None = self._root
 
     def write(self, path: str, content: bytes | IO[bytes]) -> None:
         with explained("write", path):
