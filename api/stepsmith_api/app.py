@@ -5,13 +5,14 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from pydantic.json_schema import models_json_schema
 
 import stepsmith
 from stepsmith.spec import JobSpec
 from stepsmith.spec.sweep import SweepSpec
-from stepsmith_api.access import AccessGuard
+from stepsmith_api.access import Access, AccessGuard
+from stepsmith_api.dependencies import room_to_free_room
 from stepsmith_api.feed import Feed
 from stepsmith_api.pages import SafeHeaders, add_pages
 from stepsmith_api.problems import ProblemDocument, answer_errors_as_problems, documented
@@ -32,18 +33,23 @@ from stepsmith_shared.backend import Backend
 _INGESTIONS_AT_ONCE = 2
 
 
-def create_app(backend: Backend, is_closing: Callable[[], bool]) -> FastAPI:
-    """`is_closing` tells open streams to end, since they would hold up a shutdown."""
+def create_app(backend: Backend, access: Access, is_closing: Callable[[], bool]) -> FastAPI:
+    """`is_closing` tells streams and uploads to end, since they would hold up a shutdown."""
     app = FastAPI(title="stepsmith", version=stepsmith.__version__, docs_url=None, redoc_url=None)
     app.state.backend, app.state.is_closing = backend, is_closing
+    app.state.access, app.state.turn_to_borrow = access, asyncio.Lock()
     app.state.ingestion_slots = asyncio.Semaphore(_INGESTIONS_AT_ONCE)
     app.state.feed = Feed(backend.database, backend.settings.max_streams)
-    app.add_middleware(AccessGuard, token=backend.settings.token)
+    app.add_middleware(AccessGuard, access=access)
     app.add_middleware(SafeHeaders)
     answer_errors_as_problems(app)
     add_pages(app)
     for module in (jobs, outputs, events, sweeps, specs, datasets, workers, prometheus):
-        app.include_router(module.router, responses=documented(401, 403, 503))
+        app.include_router(
+            module.router,
+            dependencies=[Depends(room_to_free_room, scope="function")],
+            responses=documented(401, 403, 408, 503, 507),
+        )
     app.include_router(health.router, responses=documented(403))
     app.include_router(sign_in.router)
     _document_hand_read_models(app)

@@ -12,10 +12,11 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from stepsmith.errors import DatasetUnavailableError, InputError, Problem, SpecError, TooLargeError
-from stepsmith_shared.database import OUTAGE, outage_cause
+from stepsmith_shared.database import OUTAGE, is_for_want_of_room, outage_cause
 from stepsmith_shared.errors import (
     BusyError,
     ConflictError,
+    DiskFullError,
     KeyReusedError,
     MissingFileError,
     NotFoundError,
@@ -37,6 +38,7 @@ _STATUS_OF = {
     MissingFileError: 410,
     BusyError: 429,
     StorageError: 503,
+    DiskFullError: 507,
 }
 
 
@@ -80,6 +82,16 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     }
 
 
+def outage_problem(request: Request, error: Exception) -> Response:
+    log.warning("The database did not answer: %s", outage_cause(error))
+    trouble = request.app.state.backend.disk.trouble()
+    if trouble or is_for_want_of_room(error):
+        cause = trouble or "the database's disk is full"
+        advice = "free some room, such as by deleting jobs or datasets"
+        return problem(507, f"{cause}; {advice}", DiskFullError.code)
+    return problem(503, "the database did not answer; try again")
+
+
 def answer_errors_as_problems(app: FastAPI) -> None:
     def known(status: int, _: Request, error: Any) -> Response:
         headers = {"Retry-After": "5"} if status in (429, 503) else None
@@ -96,17 +108,13 @@ def answer_errors_as_problems(app: FastAPI) -> None:
     def refused(_: Request, error: Any) -> Response:
         return problem(error.status_code, error.detail, headers=error.headers)
 
-    def outage(_: Request, error: Exception) -> Response:
-        log.warning("The database did not answer: %s", outage_cause(error))
-        return problem(503, "the database did not answer; try again")
-
     def bug(_: Request, __: Exception) -> Response:
         return problem(500, "an unexpected error; the server's log has the cause")
 
     for error_type, status in _STATUS_OF.items():
         app.add_exception_handler(error_type, partial(known, status))
     for outage_type in OUTAGE:
-        app.add_exception_handler(outage_type, outage)
+        app.add_exception_handler(outage_type, outage_problem)
     app.add_exception_handler(RequestValidationError, bad_parameter)
     app.add_exception_handler(HTTPException, refused)
     app.add_exception_handler(Exception, bug)

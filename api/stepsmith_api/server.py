@@ -3,11 +3,12 @@
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import uvicorn
 
-from stepsmith_api.access import is_loopback
+from stepsmith.client.local_token import is_loopback, published_token
+from stepsmith_api.access import Access
 from stepsmith_api.app import create_app
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.errors import SetupError
@@ -28,21 +29,34 @@ def serving(backend: Backend, host: str, port: int) -> Iterator[str]:
         raise SetupError(f"cannot listen on port {port} of {host}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or kept-alive calls wait 40 ms
 
-    app = create_app(backend, is_closing=lambda: server.should_exit)
-    server = uvicorn.Server(
-        uvicorn.Config(
-            app,
-            log_config=None,
-            access_log=False,
-            timeout_graceful_shutdown=3,
-            timeout_keep_alive=75,  # longer than clients and proxies keep theirs
+    with listener, _access_to(backend, listener) as access, reconciling(backend, at_least_every=1):
+        app = create_app(backend, access, is_closing=lambda: server.should_exit)
+        server = uvicorn.Server(
+            uvicorn.Config(
+                app,
+                log_config=None,
+                access_log=False,
+                # Where the caller's address decides, no header may stand in for it.
+                proxy_headers=access.token_file is None,
+                timeout_graceful_shutdown=3,
+                timeout_keep_alive=75,  # longer than clients and proxies keep theirs
+            )
         )
-    )
-    thread = threading.Thread(target=server.run, args=([listener],), name="api")
-    with listener, reconciling(backend, at_least_every=1):
+        thread = threading.Thread(target=server.run, args=([listener],), name="api")
         thread.start()
         try:
             yield f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def _access_to(backend: Backend, listener: socket.socket) -> Iterator[Access]:
+    if backend.settings.token:
+        yield Access(backend, backend.settings.token.get_secret_value())
+        return
+    with ExitStack() as published:
+        with backend.disk.reserve_lent():
+            token = published.enter_context(published_token(*listener.getsockname()[:2]))
+        yield Access(backend, token.secret, token.file)

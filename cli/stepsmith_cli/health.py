@@ -12,6 +12,8 @@ def check_server(as_json: bool) -> None:
         health = client.health()
     if as_json:
         print(json.dumps(health))
+    if health["checks"].get("disk") == "down":
+        raise ServiceError("the server's disk is full; delete jobs or datasets to free some room")
     if down := [name for name, state in health["checks"].items() if state != "ok"]:
         raise ServiceError(f"the server cannot reach its {' or its '.join(down)}")
     if not as_json:

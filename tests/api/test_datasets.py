@@ -111,3 +111,14 @@ def test_the_client_uploads_a_folder_without_its_hidden_files(http, tmp_path):
     assert (dataset["name"], dataset["examples"], sent[-1][0]) == ("pets", 30, sent[-1][1])
     assert dataset["skipped"] == [{"path": ".env", "reason": "is hidden"}]
     assert http.get(f"/datasets/{dataset['id']}").json()["skipped"] == []  # it never arrived
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_folders_of_one_name_are_read_as_the_upload_says(http):
+    days = {f"day{n % 2}/{path}": image for n, (path, image) in enumerate(FILES.items())}
+    refusal = problem(http.post("/datasets", content=zipped(days)), 422)
+    assert refusal["code"] == "ambiguous_layout"
+    for folders, classes in {"merge": 3, "separate": 6}.items():
+        assert f"`{folders}`" in refusal["detail"]
+        answer = http.post("/datasets", params={"folders": folders}, content=zipped(days))
+        assert answer.json()["classes"] == classes

@@ -9,7 +9,9 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -79,6 +81,27 @@ def frozen(*processes):
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.resume()
+
+
+@contextmanager
+def recording(host, port):
+    """A stranger's server, which asks for a token. Yields its URL, and each call's headers."""
+    calls, is_ipv6 = [], ":" in host
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            calls.append(self.headers)
+            self.send_error(401)
+
+    class Listener(HTTPServer):
+        address_family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+
+    with Listener((host, port), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://{f'[{host}]' if is_ipv6 else host}:{server.server_port}", calls
+        finally:
+            server.shutdown()
 
 
 class Postgres(Server):

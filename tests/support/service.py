@@ -22,10 +22,10 @@ def environment(home, **settings):
 
 
 @contextmanager
-def command(*arguments, env, **options):
+def command(*arguments, env, through=(), **options):
     """A command in its own process group, as a terminal starts it. Nothing outlives the block."""
     options |= {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
-    with psutil.Popen([STEPSMITH, *arguments], env=env, **options) as process:
+    with psutil.Popen([*through, STEPSMITH, *arguments], env=env, **options) as process:
         try:
             yield process
         finally:

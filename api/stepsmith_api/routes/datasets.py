@@ -1,17 +1,19 @@
 """Built-in and uploaded datasets."""
 
+import shutil
 from typing import IO, Annotated
 
 import anyio
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect
 
 from stepsmith import paths
 from stepsmith.data.catalog import BUILT_IN
 from stepsmith.data.facts import DatasetFacts
+from stepsmith.ingest.layout import Folders
 from stepsmith.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
 from stepsmith.spec.job import Title
+from stepsmith_api.bodies import chunks_of
 from stepsmith_api.dependencies import IdempotencyKey, PageCursor, PageSize, TheBackend
 from stepsmith_api.documents import (
     DatasetDocument,
@@ -21,11 +23,14 @@ from stepsmith_api.documents import (
     next_cursor,
 )
 from stepsmith_api.ingestion import Details, ingest
+from stepsmith_api.interruption import while_wanted
 from stepsmith_api.problems import documented
 from stepsmith_api.samples import samples_of
 from stepsmith_shared import datasets
 from stepsmith_shared.backend import Backend
-from stepsmith_shared.errors import NotFoundError
+from stepsmith_shared.database import OUTAGE
+from stepsmith_shared.disk import is_full
+from stepsmith_shared.errors import DiskFullError, NotFoundError
 from stepsmith_shared.ids import new_id
 from stepsmith_shared.leftovers import clean, note_leftovers
 from stepsmith_shared.storage.base import explained
@@ -37,6 +42,7 @@ _ARCHIVE_BODY = {
     "required": True,
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
 }
+_FOLDERS = "Whether `day0/cat` and `day1/cat` are one class or two. Needed only if there are such"
 
 
 @router.post(
@@ -51,12 +57,18 @@ async def upload_dataset(
     backend: TheBackend,
     name: Title = "",
     seed: Annotated[int, Query(ge=0, lt=2**32, description="Decides the split")] = 0,
+    folders: Annotated[Folders | None, Query(description=_FOLDERS)] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> DatasetDocument:
     """The body is a zip or tar of one folder for each class, or an npz of `images` and `labels`."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(415, "send the archive itself as the body, not a form")
-    refuse_above(MAX_UPLOAD_BYTES, int(request.headers.get("content-length", 0)), "bytes")
+    _refuse_what_cannot_fit(int(request.headers.get("content-length", 0)))
+
+    async def read_in_turn() -> tuple[DatasetFacts, Details]:
+        async with request.app.state.ingestion_slots:
+            return await ingest(archive.wrapped, built.wrapped, seed, folders)
+
     # These files have no names, so not even a killed server leaves them behind. They close off
     # the event loop, as freeing a gigabyte takes half a second.
     with explained("receive", "the upload"):
@@ -65,8 +77,7 @@ async def upload_dataset(
             anyio.TemporaryFile("w+b", dir=str(paths.home())) as built,
         ):
             await _receive(request, archive)
-            async with request.app.state.ingestion_slots:
-                facts, details = await ingest(archive.wrapped, built.wrapped, seed)
+            facts, details = await while_wanted(request, read_in_turn)
             upload = await run_in_threadpool(
                 _store, backend, built.wrapped, name, facts, details, idempotency_key
             )
@@ -74,13 +85,22 @@ async def upload_dataset(
     return DatasetDocument(**dict(DatasetSummary.of(upload)), **dict(details))
 
 
+def _refuse_what_cannot_fit(size: int) -> None:
+    """Before it fills the disk under the running jobs."""
+    refuse_above(MAX_UPLOAD_BYTES, size, "bytes")
+    if is_full(paths.home()):
+        raise DiskFullError("the server's disk is full; delete jobs or datasets to free some room")
+    disk = shutil.disk_usage(paths.home())
+    if disk.total and size > disk.free:  # some network file systems report no size
+        raise DiskFullError(
+            f"the upload has {size:,} bytes, and the server's disk has room for {disk.free:,}"
+        )
+
+
 async def _receive(request: Request, archive: anyio.AsyncFile[bytes]) -> None:
-    try:
-        async for chunk in request.stream():
-            refuse_above(MAX_UPLOAD_BYTES, archive.wrapped.tell() + len(chunk), "bytes")
-            await archive.write(chunk)
-    except ClientDisconnect:
-        raise HTTPException(400, "the upload was cut off") from None
+    async for chunk in chunks_of(request):
+        refuse_above(MAX_UPLOAD_BYTES, archive.wrapped.tell() + len(chunk), "bytes")
+        await archive.write(chunk)
     await archive.seek(0)
 
 
@@ -97,10 +117,15 @@ def _store(
         note_leftovers(connection, dataset_folder(dataset_id))
     file.seek(0)
     backend.storage.write(dataset_path(dataset_id), file)
-    with backend.database.write() as connection:
-        return datasets.add_dataset(
-            connection, dataset_id, name, facts, details.model_dump(), idempotency_key
-        )
+    try:
+        with backend.database.write() as connection:
+            return datasets.add_dataset(
+                connection, dataset_id, name, facts, details.model_dump(), idempotency_key
+            )
+    except OUTAGE:
+        if backend.disk.trouble():  # this file took the last room, and no user could delete it
+            clean(backend.database, backend.storage, dataset_folder(dataset_id))
+        raise
 
 
 @router.get("", responses=documented(422))

@@ -6,9 +6,12 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 import stepsmith
+from stepsmith import paths
 from stepsmith.result import Document
 from stepsmith_api.dependencies import TheBackend
 from stepsmith_api.documents import json_response
+from stepsmith_shared.backend import Backend
+from stepsmith_shared.disk import is_full
 from stepsmith_shared.workers import LiveWorker, live_workers
 
 log = logging.getLogger(__name__)
@@ -22,6 +25,7 @@ class Health(Document):
     status: State
     version: str
     checks: dict[str, State]
+    """`disk` is listed, as down, while that of the home, the database or storage is full."""
     workers: int
     """That are alive. With none, jobs are accepted and wait."""
 
@@ -49,6 +53,8 @@ def get_health(backend: TheBackend) -> Response:
         except Exception as error:
             log.warning("The %s is down: %s", name, type(error).__name__)
             checks[name] = "down"
+    if _has_a_full_disk(backend):
+        checks["disk"] = "down"
     is_well = "down" not in checks.values()
     health = Health(
         status="ok" if is_well else "down",
@@ -57,3 +63,12 @@ def get_health(backend: TheBackend) -> Response:
         workers=len(workers),
     )
     return json_response(health, 200 if is_well else 503)
+
+
+def _has_a_full_disk(backend: Backend) -> bool:
+    file = backend.database.file
+    folders = {paths.home_location(), file and file.parent, backend.storage.folder}
+    full = [folder for folder in folders if folder and is_full(folder)]
+    for folder in full:
+        log.warning("The disk that holds %s is full", folder)
+    return bool(full)

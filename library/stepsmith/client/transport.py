@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import httpx
 
+from stepsmith.client.local_token import LOCALHOST, LocalTokenAuth, is_loopback
 from stepsmith.errors import ServiceError
 
 T = TypeVar("T")
@@ -20,20 +21,24 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 
 class Transport:
     def __init__(self, url: str, token: str | None, patience: float) -> None:
+        url, token = url.strip(), (token or "").strip()  # a Windows `.env` ends each with a CR
         try:
             address = httpx.URL(url if "://" in url else f"http://{url}")
             if address.scheme not in ("http", "https") or not address.host:
                 raise httpx.InvalidURL(url)
         except httpx.InvalidURL:
             raise ServiceError("the server's URL should be like http://127.0.0.1:8000") from None
-        if token and not token.strip().isprintable():
+        if not token.isprintable():
             raise ServiceError("the token holds a control character")
+        is_local = is_loopback(address.host)
+        # A proxy from the environment cannot reach this machine's loopback, and must see no token.
+        direct = [address.host, *LOCALHOST] if is_local else []
         self.http = httpx.Client(
             base_url=address,
-            headers={b"Authorization": f"Bearer {token.strip()}".encode()} if token else {},
+            headers={b"Authorization": f"Bearer {token}".encode()} if token else {},
+            auth=LocalTokenAuth() if is_local and not token else None,
             timeout=httpx.Timeout(60, connect=10),
-            # A proxy from the environment cannot reach this machine's loopback.
-            mounts={"all://127.0.0.1": None, "all://localhost": None},
+            mounts={str(httpx.URL(scheme="all", host=host)): None for host in direct},
         )
         self._patience, self._has_answered = patience, False
 
