@@ -65,7 +65,7 @@ def test_upload_submit_then_evaluate_the_stored_weights_on_other_data(running, t
     (tmp_path / "spec.json").write_text(json.dumps({"outer": {"steps": 5}, "evaluation": sizes}))
     dataset_id = stepsmith_command("upload", "pets.zip").strip()
     printed = stepsmith_command("submit", "spec.json", "--dataset", dataset_id, "--download", "phi")
-    assert "accuracy on new classes" in printed
+    assert "%) on new classes" in printed
 
     first, task = printed.split()[0], {"kind": "few_shot", "dataset": "digits", "ways": 7}
     again = {"init_from": first, "task": task, "outer": {"steps": 0}, "evaluation": sizes}

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from functools import partial
 
 from stepsmith.training.state import TrainingState
 from stepsmith.weights import Weights
@@ -60,13 +61,17 @@ class Writer:
                 raise
 
     def _save(self, state: TrainingState, weights: Weights) -> None:
-        files, merit = (state.to_bytes(), weights.to_bytes()), state.best and state.best.merit[0]
-        counts = {"weights_step": weights.metadata.step, "evaluated": len(state.evaluated)}
-        known = merit if isinstance(merit, float) and math.isfinite(merit) else None
-        patiently(
-            lambda: self._attempt.save(state.step, *files, known, **counts),
-            self._settings.storage_wait_seconds,
+        merit = state.best and state.best.merit[0]
+        save = partial(
+            self._attempt.save,
+            state.step,
+            state.to_bytes(),
+            weights.to_bytes(),
+            merit if isinstance(merit, float) and math.isfinite(merit) else None,
+            weights_step=weights.metadata.step,
+            evaluated=len(state.evaluated),
         )
+        patiently(save, self._settings.storage_wait_seconds)
 
     def _steps_per_second(self) -> float | None:
         self._recent_steps.append(self._last_step)
