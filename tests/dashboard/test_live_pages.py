@@ -107,7 +107,7 @@ def test_a_job_is_followed_from_the_queue_through_evaluation_until_it_is_deleted
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     skip_pause(page)
-    with page.expect_request_finished():  # any request of the page would come before this one
+    with page.expect_response("**/workers"):  # any request of the page would come before this one
         page.evaluate("fetch('/workers')")
     assert asked == [f"{http.base_url}/workers"]
 
