@@ -35,7 +35,7 @@ def test_post_a_job_watch_the_curve_download_phi_and_use_it(running, tmp_path):
             steps += data["series"]["loss"]["steps"]
     assert steps == list(range(1, 601))
     assert statuses[-2:] == ["running", "succeeded"]
-    assert "Tuning adam" in running.get(job_id, "/logs").text
+    assert "Testing adam" in running.get(job_id, "/logs").text
 
     with stepsmith.Client(str(running.http.base_url)) as client:
         learned, result = (
