@@ -147,10 +147,11 @@ def cancel(name: AnyId, as_json: AsJson = False) -> None:
     _show(stopped, as_json, lambda _: print(f"{name} is {state}"))
 
 
-def resume(job: JobId, as_json: AsJson = False) -> None:
-    """Queue a cancelled or failed job again, from its last checkpoint."""
+def resume(name: AnyId, as_json: AsJson = False) -> None:
+    """Queue a cancelled or failed job again, or a sweep's. Each goes on from its checkpoint."""
     with stepsmith.Client() as client:
-        _show(client.resume(job), as_json, lambda now: print(f"{job} is {now['status']}"))
+        resumed = client.resume_sweep(name) if _is_sweep(client, name) else client.resume(name)
+    _show(resumed, as_json, lambda now: print(f"{name} is {now['status']}"))
 
 
 def delete(name: Annotated[str, typer.Argument(metavar="ID")]) -> None:

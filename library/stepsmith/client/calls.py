@@ -172,6 +172,11 @@ class Client:
     def cancel_sweep(self, sweep: Sweep | str) -> Sweep:
         return cast(Sweep, self._transport.call("POST", _at("sweeps", sweep, "cancel")).json())
 
+    def resume_sweep(self, sweep: Sweep | str) -> Sweep:
+        """Queue its cancelled and failed jobs again."""
+        self._transport.change("POST", _at("sweeps", sweep, "resume"), if_done_before=409)
+        return self.sweep(sweep)
+
     def delete_sweep(self, sweep: Sweep | str) -> None:
         self._transport.change("DELETE", _at("sweeps", sweep), if_done_before=404)
 
