@@ -5,8 +5,9 @@ its marks. For both, this prints the share of copies that are found, and how man
 are taken for copies. It ends with the processor time for SIZE images and for a tenth as many.
 
 The thresholds were chosen on other images (`--development`), and on all of scikit-learn's digits.
-Omniglot and the photographs are used if they are in $STEPSMITH_DATA_DIR, and Fashion-MNIST if
-Debian's package is installed.
+The `ARCHIVES` that lie in $STEPSMITH_DATA_DIR are used, and so is Debian's Fashion-MNIST. The
+photographs are the Grocery Store dataset (Klasson et al., 2019) and miniImageNet (Vinyals et al.,
+2016), each as a zip of class folders.
 """
 
 import argparse
