@@ -20,12 +20,12 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from stepsmith import paths
-from stepsmith.data import fashion_mnist, viewing
-from stepsmith.data.built_in import load_dataset
-from stepsmith.data.copies import CopyFinder
-from stepsmith.data.marks import marks_of, recognised
-from stepsmith.data.sketches import sketches_of
+from stepsmith.core import paths
+from stepsmith.data.images import fashion_mnist, viewing
+from stepsmith.data.images.built_in import load_dataset
+from stepsmith.data.images.copies import CopyFinder
+from stepsmith.data.images.marks import marks_of, recognised
+from stepsmith.data.images.sketches import sketches_of
 
 Filter = Image.Resampling
 COPIES_OF_A_KIND = 100

@@ -9,10 +9,10 @@ import resource
 import sys
 
 import stepsmith
-from stepsmith.resources import Resources
-from stepsmith.runtime import own_process
+from stepsmith.core.runtime import own_process
+from stepsmith.jobs.consistency import needed_bytes
+from stepsmith.resources.base import Resources
 from stepsmith.spec import read_spec
-from stepsmith.spec.memory import needed_bytes
 
 if __name__ == "__main__":
     spec, steps, peaks = read_spec(sys.argv[1]), int(sys.argv[2]), {}

@@ -16,7 +16,7 @@ from optimizer_tasks.parts import Task
 from optimizer_tasks.training import Contender, Run, Subject
 
 import stepsmith
-from stepsmith.evaluation.racing import shortest_run
+from stepsmith.kinds.optimizer.racing import shortest_run
 
 SEEDS, TUNING_SEED = (101, 102, 103), 100
 RIVALS = ("Adam", "Muon", "untrained")

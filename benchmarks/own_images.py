@@ -13,8 +13,8 @@ from PIL import Image
 from train_and_test import report
 
 import stepsmith
-from stepsmith.data.built_in import load_dataset
-from stepsmith.evaluation.statistics import interval
+from stepsmith.data.images.built_in import load_dataset
+from stepsmith.training.statistics import interval
 
 
 def write_folder(folder: Path) -> None:

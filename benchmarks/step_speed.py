@@ -28,12 +28,12 @@ WARM_UP_STEPS = 2
 def time_outer_steps(workload: str, repeats: int) -> list[float]:
     import numpy as np
 
-    from stepsmith.data.dataset import Dataset, ImageClass
-    from stepsmith.data.facts import PARTS
-    from stepsmith.data.preprocessing import Preprocessing
-    from stepsmith.runtime import own_process
+    from stepsmith.core.parts import PARTS
+    from stepsmith.core.runtime import own_process
+    from stepsmith.data.images.dataset import Dataset, ImageClass
+    from stepsmith.data.images.preprocessing import Preprocessing
+    from stepsmith.kinds.few_shot.family import FewShotFamily
     from stepsmith.spec import JobSpec
-    from stepsmith.tasks.few_shot import FewShotFamily
     from stepsmith.training.trainer import Trainer
 
     own_process()

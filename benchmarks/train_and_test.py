@@ -12,7 +12,7 @@ import logging
 import time
 
 import stepsmith
-from stepsmith.runtime import own_process
+from stepsmith.core.runtime import own_process
 
 
 def report(result) -> None:

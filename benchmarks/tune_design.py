@@ -13,9 +13,9 @@ import numpy as np
 from optimizer_tasks import development
 from optimizer_tasks.training import Contender, Subject
 
+from stepsmith.core.runtime import tf
 from stepsmith.optimizers import LearnedOptimizer
 from stepsmith.rules.tensor_controller import DESIGN, initial_phi
-from stepsmith.runtime import tf
 
 MOVES = {"size": 0.5, "power": 0.25}
 """By the last word of a constant's name. The others are logits, and move by 1."""

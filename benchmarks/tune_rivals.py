@@ -9,7 +9,7 @@ import numpy as np
 from optimizer_tasks import development, rivals
 from optimizer_tasks.training import Subject
 
-from stepsmith.runtime import tf
+from stepsmith.core.runtime import tf
 
 MOMENTA = [{"beta_1": 0.7}, {"beta_1": 0.9}]
 CHANGES = {

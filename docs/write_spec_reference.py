@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import get_args
 
 from stepsmith.errors import SpecError
-from stepsmith.spec import JobSpec, parse_spec
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.schema import job_model
+from stepsmith.kinds.few_shot.spec import DatasetChoice
+from stepsmith.kinds.optimizer.spec import NetworkChoice
 from stepsmith.spec.fields import choices_of, kind_of, models_in
-from stepsmith.spec.tasks import DatasetChoice
-from stepsmith.spec.workloads import NetworkChoice
 
 PAGE = Path(__file__).with_name("spec-reference.md")
 HEAD = """# Spec reference
@@ -67,7 +68,7 @@ def table(model, filled: list[tuple[str, dict]]) -> str:
     rows = ["| Field | Default | Values | Meaning |", "|---|---|---|---|"]
     schemas = model.model_json_schema()["properties"]
     for name, field in model.model_fields.items():
-        is_section = model is JobSpec and models_in(field.annotation)
+        is_section = model is job_model() and models_in(field.annotation)
         values = values_of(field, schemas[name])
         if not is_section and not (name == "kind" and kind_of(model)):
             cells = f"`{name}`", default_of(name, field, filled), values, field.description or ""
@@ -76,8 +77,8 @@ def table(model, filled: list[tuple[str, dict]]) -> str:
 
 
 def reference() -> str:
-    parts = [HEAD, table(JobSpec, default_sections("", JobSpec))]
-    for section, field in JobSpec.model_fields.items():
+    parts = [HEAD, table(job_model(), default_sections("", job_model()))]
+    for section, field in job_model().model_fields.items():
         for model in models_in(field.annotation):
             kind = f": `{kind_of(model)}`" if kind_of(model) else ""
             own = ", with a `family`" if "family" in model.model_fields else ""

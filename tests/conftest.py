@@ -7,7 +7,7 @@ import joblib
 import pytest
 from hypothesis import settings
 
-from stepsmith.data import fashion_mnist
+from stepsmith.data.images import fashion_mnist
 from stepsmith_api.server import serving
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.settings import Settings
@@ -78,7 +78,7 @@ def real_fashion_mnist():
 @pytest.fixture
 def without_xla(monkeypatch):
     """For runs that end sooner than XLA compiles them, in tests of something else."""
-    monkeypatch.setattr("stepsmith.optimizer_runs.has_room_for_xla", lambda: False)
+    monkeypatch.setattr("stepsmith.kinds.optimizer.runs.has_room_for_xla", lambda: False)
 
 
 @pytest.fixture(scope="session")

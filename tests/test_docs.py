@@ -13,9 +13,9 @@ import pytest
 from ruamel.yaml import YAML
 
 import stepsmith
-from stepsmith.resources import Resources
-from stepsmith.spec import parse_spec
-from stepsmith.spec.sweep import parse_sweep
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.sweep import parse_sweep
+from stepsmith.resources.base import Resources
 from stepsmith_cli.main import app
 from stepsmith_shared.settings import Settings
 from tests.support.images import class_files, encoded, names, picture, written, zipped

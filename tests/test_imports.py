@@ -14,6 +14,7 @@ SERVICE = {"stepsmith_shared", "stepsmith_api", "stepsmith_worker", "stepsmith_c
     [
         ("import stepsmith", FRAMEWORKS | SERVICE | {"numpy"}),
         ("from stepsmith import Client, load, rules", FRAMEWORKS | SERVICE),
+        ("import stepsmith.client.tensorboard_file", FRAMEWORKS | SERVICE),
         ("import stepsmith_api.server", FRAMEWORKS | {"stepsmith_worker"}),
         ("import stepsmith_worker.app", FRAMEWORKS | {"stepsmith_api"}),
         ("import stepsmith_cli.main", FRAMEWORKS | {"sqlalchemy", "numpy"}),

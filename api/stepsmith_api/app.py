@@ -9,8 +9,8 @@ from fastapi import Depends, FastAPI
 from pydantic.json_schema import models_json_schema
 
 import stepsmith
-from stepsmith.spec import JobSpec
-from stepsmith.spec.sweep import SweepSpec
+from stepsmith.jobs.schema import job_model
+from stepsmith.jobs.sweep import SweepSpec
 from stepsmith_api.access import Access, AccessGuard
 from stepsmith_api.dependencies import room_to_free_room
 from stepsmith_api.feed import Feed
@@ -63,7 +63,7 @@ def _document_hand_read_models(app: FastAPI) -> None:
     @cache
     def openapi() -> dict[str, Any]:
         models = [
-            (JobSpec, "validation"),
+            (job_model(), "validation"),
             (SweepSpec, "validation"),
             (ProblemDocument, "serialization"),
         ]

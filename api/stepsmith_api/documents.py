@@ -8,12 +8,13 @@ import sqlalchemy as sa
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from stepsmith.data.catalog import BUILT_IN, STANDARD
-from stepsmith.data.dataset_file import Skipped
-from stepsmith.data.facts import DatasetFacts, Part
-from stepsmith.result import Document, Figure
-from stepsmith.spec.task_key import task_key
-from stepsmith.status import Phase, Status
+from stepsmith.core.parts import Part
+from stepsmith.data.images.catalog import BUILT_IN, STANDARD
+from stepsmith.data.images.dataset_file import Skipped
+from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.formats.result import Document, Figure
+from stepsmith.formats.status import Phase, Status
+from stepsmith.jobs.task_key import task_key
 from stepsmith_shared.datasets import Upload
 from stepsmith_shared.jobs import Job
 from stepsmith_shared.thinning import Series

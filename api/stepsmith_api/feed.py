@@ -12,7 +12,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from fastapi.concurrency import run_in_threadpool
 
-from stepsmith.series import series_names
+from stepsmith.kinds import recipe_for
 from stepsmith_api.documents import JobDocument, Metrics
 from stepsmith_shared.database import OUTAGE, Database
 from stepsmith_shared.errors import BusyError
@@ -104,7 +104,7 @@ class Feed:
                 return Update(document, start, start, None)
             series = {
                 name: read_series(connection, job_id, name, start.step, until)
-                for name in series_names(job.spec["task"]["kind"])
+                for name in recipe_for(job.spec["task"]["kind"]).series
             }
         points = Metrics.of(series).model_dump_json()
         return Update(document, start, start._replace(step=until), points)

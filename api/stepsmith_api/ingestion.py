@@ -13,11 +13,12 @@ from typing import IO
 import anyio
 from pydantic import BaseModel
 
-from stepsmith.data.dataset_file import Skipped
-from stepsmith.data.facts import DatasetFacts, Part
+from stepsmith.core.parts import Part
+from stepsmith.data.images.dataset_file import Skipped
+from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.data.ingest.build import build_dataset_file
+from stepsmith.data.ingest.layout import AmbiguousLayoutError, Folders
 from stepsmith.errors import InputError, TooLargeError
-from stepsmith.ingest.build import build_dataset_file
-from stepsmith.ingest.layout import AmbiguousLayoutError, Folders
 from stepsmith_api.interruption import server_is_stopping
 from stepsmith_shared.errors import DiskFullError, StorageError
 from stepsmith_shared.lifeline import child_command, when_asked_to_stop, without_the_token

@@ -7,9 +7,9 @@ from datetime import datetime
 from statistics import fmean, stdev
 from typing import Any
 
-from stepsmith.result import Document
-from stepsmith.spec.task_key import task_key
-from stepsmith.status import Status
+from stepsmith.formats.result import Document
+from stepsmith.formats.status import Status
+from stepsmith.jobs.task_key import task_key
 from stepsmith_shared.sweeps import Member, Sweep, Tally
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.datasets import load_sample_image
 
-from stepsmith.data.built_in import load_dataset
-from stepsmith.data.dataset import split_examples
-from stepsmith.data.preprocessing import Preprocessing, network_inputs
-from stepsmith.runtime import tf  # noqa: F401 (before Keras, which would load it without oneDNN)
+from stepsmith.core.runtime import tf  # noqa: F401 (before Keras, which would load it without oneDNN)
+from stepsmith.data.images.built_in import load_dataset
+from stepsmith.data.images.dataset import split_examples
+from stepsmith.data.images.preprocessing import Preprocessing, network_inputs
 
 import keras  # isort: skip
 from keras import layers  # isort: skip

@@ -1,10 +1,10 @@
 """The optimizers that are compared, each as a contender on one subject."""
 
 import stepsmith
-from stepsmith.evaluation.baselines import TUNED_MOMENTS, search_rate
-from stepsmith.keras_rule import RuleOptimizer
+from stepsmith.frameworks.keras_rule import RuleOptimizer
 from stepsmith.rules import classic_rule
 from stepsmith.rules.base import schedule_factor
+from stepsmith.training.baselines import TUNED_MOMENTS, search_rate
 
 from .parts import keras, tf
 from .training import Contender, Subject

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stepsmith.tasks.base import draw_batches
+from stepsmith.adaptation.task import draw_batches
 
 from .parts import Examples, Task, keras, tf
 

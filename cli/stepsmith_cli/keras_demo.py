@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import stepsmith
-from stepsmith.evaluation.baselines import TUNED_MOMENTS, search_rate
+from stepsmith.training.baselines import TUNED_MOMENTS, search_rate
 from stepsmith_cli.terminal import print_table, say
 
 import keras  # isort: skip (after the library, which sets TensorFlow up)

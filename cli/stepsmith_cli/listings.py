@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from stepsmith.ingest.report import report_skipped
+from stepsmith.data.ingest.report import report_skipped
 from stepsmith_cli.terminal import duration, print_table, say, warn
 
 if TYPE_CHECKING:

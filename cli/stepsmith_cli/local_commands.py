@@ -26,7 +26,7 @@ def examples(
     as_json: AsJson = False,
 ) -> None:
     """List the example specs, or print one."""
-    from stepsmith.example_specs import example_file, example_files
+    from stepsmith.jobs.example_specs import example_file, example_files
 
     if name:
         print(example_file(name).read_text("utf-8"), end="")

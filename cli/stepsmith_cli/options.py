@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stepsmith.ingest.layout import Folders
+from stepsmith.data.ingest.layout import Folders
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Spec = Annotated[

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 import stepsmith
+from stepsmith.data.ingest.entries import folder_entries
+from stepsmith.data.ingest.layout import Folders
+from stepsmith.data.ingest.report import report_skipped
+from stepsmith.data.ingest.support import read_support
 from stepsmith.errors import InputError
-from stepsmith.ingest.entries import folder_entries
-from stepsmith.ingest.layout import Folders
-from stepsmith.ingest.report import report_skipped
-from stepsmith.ingest.support import read_support
 from stepsmith_cli.terminal import load_tensorflow_quietly, printable, warn
 
 _LABELS_SHOWN = 3

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import typer
 
 import stepsmith
-from stepsmith import paths
+from stepsmith.core import paths
 from stepsmith.errors import ServiceError
-from stepsmith.status import Status
+from stepsmith.formats.status import Status
 from stepsmith_cli import listings
 from stepsmith_cli.options import AsJson, Changes, Dataset, ResultFile, SameNames, Spec
-from stepsmith_cli.terminal import byte_progress, load_tensorflow_quietly, printable, warn
+from stepsmith_cli.terminal import byte_progress, printable, warn
 
 JobId = Annotated[str, typer.Argument(metavar="JOB")]
 AnyId = Annotated[str, typer.Argument(metavar="JOB_OR_SWEEP")]
@@ -127,7 +127,6 @@ def download(
         if csv:
             saved["csv"] = str(client.export_csv(job, csv))
         if tensorboard:
-            load_tensorflow_quietly()
             saved["tensorboard"] = str(client.export_tensorboard(job, tensorboard))
     _show(saved, as_json, lambda _: print(*saved.values(), sep="\n"))
 

@@ -1,6 +1,6 @@
 """A result, for people."""
 
-from stepsmith.result import Result
+from stepsmith.formats.result import Result
 from stepsmith_cli.terminal import print_table, printable, say
 
 EVALUATING = "testing φ and the baselines"

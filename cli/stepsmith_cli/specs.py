@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from stepsmith.errors import InputError, SpecError
-from stepsmith.example_specs import example_file
+from stepsmith.jobs.example_specs import example_file
+from stepsmith.jobs.sweep import with_field
+from stepsmith.kinds import KINDS
 from stepsmith.spec import read_spec
 from stepsmith.spec.reading import from_yaml
-from stepsmith.spec.sweep import with_field
 
+_DEFAULT_KIND = "few_shot"
 _TEXT_FIELDS = ("name", "init_from", "task.dataset", "task.split", "task.family")
 
 
@@ -27,8 +29,9 @@ def spec_from(source: str | None, dataset: str | None, changes: Sequence[str]) -
         is_text = path in _TEXT_FIELDS and text != "null"
         spec = with_field(spec, path, text if is_text else _value(path, text))
     if dataset is not None and isinstance(task := spec.get("task", {}), dict):
-        data = {"datasets": [dataset]} if task.get("kind") == "optimizer" else {"dataset": dataset}
-        spec["task"] = {"kind": "few_shot"} | task | data
+        task = {"kind": _DEFAULT_KIND} | task
+        # A kind that is not known is left for the spec's checks to name.
+        spec["task"] = task | KINDS.get(str(task["kind"]), KINDS[_DEFAULT_KIND]).on_dataset(dataset)
     return spec
 
 

@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progress, ProgressColumn
@@ -64,6 +64,30 @@ def counted_progress(unit: str, total: int) -> Iterator[Callable[[int, str, str]
         yield show
 
 
+class RunProgress(ExitStack):
+    """A bar for the steps of training, and below it one for the evaluation."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bars: dict[str, Callable[[int, str, str], None]] = {}
+
+    @property
+    def is_evaluating(self) -> bool:
+        return "percent" in self._bars
+
+    def training(self, step: int, steps: int, stage: str, detail: str) -> None:
+        self._bar("steps", steps)(step, stage, detail)
+
+    def evaluating(self, percent: int, stage: str, detail: str) -> None:
+        self._bar("percent", 100)(percent, stage, detail)
+
+    def _bar(self, unit: str, total: int) -> Callable[[int, str, str], None]:
+        if unit not in self._bars:
+            self.close()  # A terminal can redraw only one bar at a time.
+            self._bars = {unit: self.enter_context(counted_progress(unit, total))}
+        return self._bars[unit]
+
+
 @contextmanager
 def byte_progress(doing: str, afterwards: str = "") -> Iterator[Callable[[int, int], None]]:
     with _bar(DownloadColumn()) as progress:
@@ -82,7 +106,7 @@ def load_tensorflow_quietly() -> None:
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
         try:
-            importlib.import_module("stepsmith.runtime").tf.config.list_physical_devices()
+            importlib.import_module("stepsmith.core.runtime").tf.config.list_physical_devices()
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)

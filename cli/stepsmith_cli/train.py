@@ -4,12 +4,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from stepsmith import paths
-from stepsmith.local_resources import LocalResources
-from stepsmith.spec import parse_spec
+from stepsmith.core import paths
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.resources.local import LocalResources
 from stepsmith_cli.results import EVALUATING, print_result
 from stepsmith_cli.specs import is_dataset, spec_from
-from stepsmith_cli.terminal import counted_progress, duration, load_tensorflow_quietly, warn
+from stepsmith_cli.terminal import RunProgress, duration, load_tensorflow_quietly, warn
 
 
 def run_training(
@@ -28,12 +28,12 @@ def run_training(
         if result_file:
             paths.check_writable(result_file)
         load_tensorflow_quietly()
-        from stepsmith.runtime import own_process
-        from stepsmith.training.local import train_with
+        from stepsmith.core.runtime import own_process
+        from stepsmith.jobs.local import Recorder
 
         own_process()
         steps, first_step_at = spec.outer.steps, 0.0
-        with counted_progress("steps", steps) as show:
+        with RunProgress() as progress:
 
             def on_step(step: int, points: dict[str, float]) -> None:
                 nonlocal first_step_at
@@ -42,10 +42,16 @@ def run_training(
                 if 1 < step < steps:
                     left = (time.monotonic() - first_step_at) / (step - 1) * (steps - step)
                     detail += f", {duration(left)} left"
-                show(step, EVALUATING if step == steps else "training", detail)
+                progress.training(step, steps, "trained" if step == steps else "training", detail)
 
-            show(0, "starting" if steps else EVALUATING, "")
-            result = train_with(spec, resources, out, on_step).result
+            def on_evaluation(done: float, left: float | None) -> None:
+                progress.evaluating(
+                    int(100 * done), EVALUATING, f"{duration(left)} left" if left else ""
+                )
+
+            if steps:
+                progress.training(0, steps, "starting", "")
+            result = Recorder(out, on_step, on_evaluation).run(spec, resources)
     if as_json:
         print(result.model_dump_json())
     else:

@@ -1,17 +1,17 @@
 """Follow a job or a sweep on a server, to its end."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 
 from stepsmith.client import Client, Job, Sweep
 from stepsmith.errors import ServiceError
-from stepsmith.status import ENDED
+from stepsmith.formats.status import ENDED
 from stepsmith_cli.listings import activity, percent_evaluated, print_ranking, time_left
 from stepsmith_cli.results import print_result
-from stepsmith_cli.terminal import byte_progress, counted_progress, warn
+from stepsmith_cli.terminal import RunProgress, byte_progress, counted_progress, warn
 
 _RECENT_STEPS = 20
 
@@ -50,29 +50,20 @@ def watch_sweep(client: Client, sweep: Sweep, as_json: bool) -> None:
         raise ServiceError(f"sweep {sweep['id']} has {sweep['counts'][status]} {status} jobs")
 
 
-class _JobProgress(ExitStack):
-    """A bar for the steps of training, and below it one for the evaluation."""
-
+class _JobProgress(RunProgress):
     def __init__(self, client: Client) -> None:
         super().__init__()
         self._client = client
-        self._bars: dict[str, Callable[[int, str, str], None]] = {}
 
     def show(self, job: Job) -> None:
         stage, steps = activity(job) or job["status"], job["spec"]["outer"]["steps"]
         if job["evaluation_progress"] is None:
             detail = ", ".join(filter(None, [self._recent_loss(job), time_left(job)]))
-            self._bar("steps", steps)(job["step"], stage, detail)
+            self.training(job["step"], steps, stage, detail)
             return
-        if steps and "percent" not in self._bars:
-            self._bar("steps", steps)(job["step"], "trained", self._recent_loss(job))
-        self._bar("percent", 100)(percent_evaluated(job), stage, time_left(job))
-
-    def _bar(self, unit: str, total: int) -> Callable[[int, str, str], None]:
-        if unit not in self._bars:
-            self.close()  # a terminal can redraw only one bar at a time
-            self._bars = {unit: self.enter_context(counted_progress(unit, total))}
-        return self._bars[unit]
+        if steps and not self.is_evaluating:
+            self.training(job["step"], steps, "trained", self._recent_loss(job))
+        self.evaluating(percent_evaluated(job), stage, time_left(job))
 
     def _recent_loss(self, job: Job) -> str:
         after = max(0, job["step"] - _RECENT_STEPS)

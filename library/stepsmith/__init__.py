@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stepsmith import layers, optimizers
     from stepsmith.client import Client
-    from stepsmith.family import Workload
     from stepsmith.learned import load, pretrained
-    from stepsmith.training.local import train
+    from stepsmith.local import train
+    from stepsmith.resources.families import Workload
 
 __all__ = ["Client", "Workload", "layers", "load", "optimizers", "pretrained", "train"]
 __version__ = version("stepsmith")
@@ -19,10 +19,10 @@ __version__ = version("stepsmith")
 _LAZY_MODULES = ("layers", "optimizers")
 _LAZY_NAMES = {
     "Client": "client",
-    "Workload": "family",
+    "Workload": "resources.families",
     "load": "learned",
     "pretrained": "learned",
-    "train": "training.local",
+    "train": "local",
 }
 
 

@@ -5,18 +5,26 @@ from typing import Any
 
 import keras
 
-from stepsmith.arrays import Array
+from stepsmith.core.arrays import Array
+from stepsmith.core.normalisation import conditioned, layer_norm
 from stepsmith.errors import InputError
-from stepsmith.normalisation import conditioned, layer_norm
 
 
 @keras.saving.register_keras_serializable(package="stepsmith")
 class ConditionalLayerNorm(keras.layers.Layer):
     """Layer normalisation whose γ and β can depend on a condition z.
 
-    Call it on `x`, or on `[x, z]` with z of shape [batch, features]. Then γ = γ₀ + W_γ z and
-    β = β₀ + W_β z; both W start at zero, so it starts as plain layer normalisation. z is first
-    projected to `hidden_units`, if given. `center=False` is RMS normalisation.
+    Call it on `x`, or on `[x, z]` with z of shape [batch, features]. Then γ = γ₀ + W_γ z and β = β₀
+    + W_β z. Both W start at zero, so it starts as plain layer normalisation.
+
+    Args:
+        center: Subtract the mean, and add β. Without it, this is RMS normalisation.
+        scale: Divide by the root of the mean square, and multiply by γ.
+        epsilon: Added under that root.
+        hidden_units: If given, the condition is first projected to this size.
+        hidden_activation: The activation of that projection.
+        axis: The axis or axes to normalise over.
+        **options: Those of every Keras layer, such as `name` and `dtype`.
     """
 
     def __init__(

@@ -6,78 +6,114 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stepsmith import paths
-from stepsmith.data.catalog import BUILT_IN
-from stepsmith.data.dataset import split_digest
-from stepsmith.data.preprocessing import ImageSource
-from stepsmith.errors import InputError
-from stepsmith.family import Family
-from stepsmith.ingest.layout import Folders
-from stepsmith.randomness import generator
-from stepsmith.resources import PRETRAINED_PATH
-from stepsmith.result import Result
+from pydantic import ValidationError
+
+from stepsmith.core import paths
+from stepsmith.core.phi import first_phi
+from stepsmith.data.images.catalog import BUILT_IN
+from stepsmith.data.images.preprocessing import ImageSource
+from stepsmith.data.ingest.layout import Folders
+from stepsmith.errors import InputError, SpecError
+from stepsmith.formats.result import Result
+from stepsmith.formats.weights import Weights
+from stepsmith.jobs.parsing import job_problems, parse_spec
+from stepsmith.jobs.schema import stored_spec
+from stepsmith.kinds import KINDS, recipe_for
+from stepsmith.resources.base import PRETRAINED_PATH
+from stepsmith.resources.families import Family
+from stepsmith.resources.local import LocalResources
+from stepsmith.resources.naming import is_path
 from stepsmith.rules import rule_for
-from stepsmith.spec import parse_spec
-from stepsmith.spec.named import is_path
-from stepsmith.spec.tasks import FewShotTaskSpec
-from stepsmith.weights import Weights
+from stepsmith.spec.job import JobSpec
+from stepsmith.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from stepsmith import torch_optimizer
-    from stepsmith.classifier import Classifier
+    from stepsmith.kinds.few_shot.classifier import Classifier
+    from stepsmith.kinds.few_shot.episodes import Episode
     from stepsmith.optimizers import LearnedOptimizer
-    from stepsmith.tasks.episodes import Episode
 
 _THIS = "this φ"
-_USE_OF = {"few_shot": "adapt", "optimizer": "keras_optimizer", "sinusoid": "evaluate"}
 
 
 class Learned:
+    """The learned weights φ, as `load`, `pretrained` and `train` give them.
+
+    A few-shot φ has `adapt`, and an optimizer φ has `keras_optimizer` and `torch_optimizer`.
+
+    Attributes:
+        phi: The arrays, by name.
+        metadata: How φ was made, such as the outer `step` that it is from.
+    """
+
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
         self.phi = weights.phi
         self.metadata = weights.metadata
-        self.spec = weights.metadata.spec
+
+    @property
+    def spec(self) -> JobSpec:
+        """The job that made φ. Only `evaluate` and `test_episodes` need it."""
+        try:
+            return stored_spec(self.metadata.spec)
+        except ValidationError as error:
+            raise SpecError(*job_problems(error)) from None
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write φ as one safetensors file, which `load` opens.
+
+        Args:
+            path: The file. It appears whole, or not at all.
+        """
         paths.write_whole(Path(path), self._weights.to_bytes())
 
     def adapt(self, images: Iterable[ImageSource], labels: Iterable[Hashable]) -> "Classifier":
-        """Train a classifier on a few examples: paths, PIL images or arrays, with any labels."""
-        self._require_kind("few_shot", "adapt")
-        from stepsmith.classifier import Classifier
+        """Train a classifier on a few examples.
 
-        return Classifier(self._weights, images, labels)
+        Args:
+            images: Paths, PIL images or arrays, of any size.
+            labels: One for each image, of any hashable type. There must be at least two classes.
+        """
+        classifier: Classifier = self._recipe("adapt").predictor(self._weights, images, labels)
+        return classifier
 
     def keras_optimizer(self, total_steps: int | None = None, **options: Any) -> "LearnedOptimizer":
-        """φ as a Keras optimizer. `options` are Keras's own, such as `weight_decay`."""
-        self._require_kind("optimizer", "keras_optimizer")
+        """φ as a Keras optimizer.
+
+        Args:
+            total_steps: Epochs × batches. A φ that plans its warm-up and decay needs it.
+            **options: `learning_rate`, which multiplies φ's steps and is 1 by default, and the
+                options of every Keras optimizer, such as `weight_decay` and `global_clipnorm`.
+        """
+        self._recipe("keras_optimizer")
         from stepsmith.optimizers import LearnedOptimizer
 
+        method = self._weights.header.method.model_dump()
         phi = {name: value.tolist() for name, value in self.phi.items()}
-        return LearnedOptimizer(self.spec.method.model_dump(), phi, total_steps, **options)
+        return LearnedOptimizer(method, phi, total_steps, **options)
 
     def torch_optimizer(
         self, params: Iterable[Any], total_steps: int | None = None, **options: float
     ) -> "torch_optimizer.LearnedOptimizer":
-        """φ as a `torch.optim.Optimizer`. `options` are `lr`, a multiplier, and `weight_decay`."""
-        self._require_kind("optimizer", "torch_optimizer")
+        """φ as a `torch.optim.Optimizer`.
+
+        Args:
+            params: Parameters or parameter groups, as for any PyTorch optimizer.
+            total_steps: Calls of `step` in the whole run. A φ that plans its run needs it.
+            **options: `lr`, which multiplies φ's steps and is 1 by default, and `weight_decay`.
+        """
+        self._recipe("torch_optimizer")
         from stepsmith.torch_optimizer import LearnedOptimizer
 
-        method = self.spec.method.model_dump()
+        method = self._weights.header.method.model_dump()
         return LearnedOptimizer(params, method, self.phi, total_steps, **options)
 
     def untrained(self) -> "Learned":
         """An optimizer φ as it was before meta-training."""
-        self._require_kind("optimizer", "untrained")
-        phi = rule_for(self.spec.method).initial_phi(generator(self.spec.seed, "phi"), ())
-        arrays = {name: phi[name].astype("float32") for name in sorted(phi)}
-        return Learned(
-            Weights(
-                arrays,
-                self.metadata.model_copy(update={"step": 0, "seen": [], "trained_classes": []}),
-            )
-        )
+        self._recipe("untrained")
+        header = self._weights.header
+        metadata = self.metadata.model_copy(update={"step": 0, "seen": [], "trained_classes": []})
+        return Learned(Weights(first_phi(rule_for(header.method), header.seed), header, metadata))
 
     def evaluate(
         self,
@@ -89,35 +125,38 @@ class Learned:
         folders: Folders | None = None,
         **task: Any,
     ) -> Result:
-        """Compare φ with the baselines again: on another dataset, or with other `task` fields.
+        """Compare φ with the baselines again. What is not named stays as φ was trained.
 
-        What is not named stays as φ was trained; another dataset or family brings its own defaults.
+        Args:
+            dataset: A built-in name or a path, which brings its own defaults. A φ that was trained
+                on your own images needs it.
+            evaluation: That section of a spec, such as `{"tasks": 100, "baselines": ["adam"]}`.
+            inner_steps: The steps that φ takes on each task.
+            family: Your own workloads, for an optimizer φ.
+            folders: As for `train`.
+            **task: Fields of the spec's `task`, such as `ways` and `shots`.
         """
-        from stepsmith.local_resources import LocalResources
-        from stepsmith.training.local import train_with, with_family
+        from stepsmith.jobs.local import Recorder, with_family
 
-        if dataset is None and not family and "datasets" not in task:
-            self._require_own_data("evaluate")
-        # With other shots, the queries are fitted to the data anew.
-        unwanted = {"extra_datasets", *(["queries"] if "shots" in task else [])}
-        kept = self.spec.task.model_dump(exclude=unwanted)
-        if dataset is not None or family:
-            kept = {name: kept[name] for name in ("kind", "shots", "objective") if name in kept}
-        if dataset is not None:
-            name = os.fspath(dataset)
-            task |= {"datasets": [name]} if kept["kind"] == "optimizer" else {"dataset": name}
-        if inner_steps is not None:
-            kept.pop("horizon", None)
+        recipe = self._recipe("evaluate")
+        given = {"dataset": dataset, "family": family, "inner_steps": inner_steps}
+        changed = {*task, *(name for name, value in given.items() if value is not None)}
+        kept = recipe.kept_for_evaluating(self.spec.task.model_dump(), changed)
+        _require_paths(
+            recipe.datasets({k: v for k, v in kept.items() if k not in task}), "evaluate"
+        )
         spec = {
-            "seed": self.spec.seed,
+            "seed": self._weights.header.seed,
             "init_from": _THIS,
-            "task": kept | task,
+            "task": kept
+            | task
+            | ({} if dataset is None else recipe.on_dataset(os.fspath(dataset))),
             "method": {} if inner_steps is None else {"inner_steps": inner_steps},
             "outer": {"steps": 0},
             "evaluation": dict(evaluation or {}),
         }
         with LocalResources({_THIS: self._weights}, family, folders) as resources:
-            return train_with(parse_spec(with_family(spec, family), resources), resources).result
+            return Recorder().run(parse_spec(with_family(spec, family), resources), resources)
 
     def test_episodes(
         self,
@@ -126,57 +165,51 @@ class Learned:
         *,
         folders: Folders | None = None,
     ) -> Iterator["Episode"]:
-        """The episodes behind a few-shot result, for checking it.
+        """The episodes behind a few-shot result, each as (support, queries), for checking it.
 
-        Unless φ was tested on a built-in dataset, `dataset` is the path of its images.
+        Args:
+            dataset: The path of the images, unless φ was tested on a built-in dataset.
+            count: How many episodes. By default, as many as the result has.
+            folders: As for `train`.
         """
-        self._require_kind("few_shot", "test_episodes")
-        from stepsmith.local_resources import LocalResources
-        from stepsmith.tasks import family_for
-        from stepsmith.tasks.few_shot import FewShotFamily
+        recipe, spec = self._recipe("test_episodes"), self.spec
+        from stepsmith.kinds.few_shot.study import episodes_behind
 
-        task = self.spec.task
-        assert isinstance(task, FewShotTaskSpec)
         if dataset is None:
-            self._require_own_data("test_episodes")
-        alone = {"dataset": os.fspath(dataset or task.dataset), "extra_datasets": []}
-        changes = {
-            "init_from": _THIS,
-            "task": task.model_copy(update=alone),
-            "outer": self.spec.outer.model_copy(update={"steps": 0}),
-        }
-        with LocalResources({_THIS: self._weights}, folders=folders) as resources:
-            family = family_for(self.spec.model_copy(update=changes), resources)
-        assert isinstance(family, FewShotFamily)
-        # With extra datasets, the digest covers those too.
-        is_same = split_digest(family.datasets) == self.metadata.dataset_digest
-        if not (is_same or task.extra_datasets):
-            raise InputError("this φ was tested on other images, or on another split of them")
-        return (
-            family.episode("test", index) for index in range(count or self.spec.evaluation.tasks)
-        )
+            dataset = recipe.datasets(spec.task.model_dump())[0]
+            _require_paths([dataset], "test_episodes")
+        with LocalResources(folders=folders) as resources:
+            count = count or spec.evaluation.tasks
+            return episodes_behind(spec, self._weights, resources, os.fspath(dataset), count)
 
-    def _require_own_data(self, use: str) -> None:
-        task = dict(self.spec.task)
-        names = [task["dataset"]] if "dataset" in task else task.get("datasets", [])
-        if not all(name in BUILT_IN or is_path(name) for name in names):
+    def _recipe(self, use: str) -> Recipe:
+        """Of this φ's kind, if that kind has the use."""
+        recipe = recipe_for(found := self._weights.header.kind)
+        if use not in recipe.uses:
+            kinds = " or ".join(repr(name) for name, each in KINDS.items() if use in each.uses)
             raise InputError(
-                "this φ was trained on your own images, and its file does not say where they are; "
-                f'give their path, as in {use}("photos")'
+                f"{use} needs the φ of a {kinds} task, not {found!r}; use {recipe.uses[0]}"
             )
-
-    def _require_kind(self, kind: str, use: str) -> None:
-        if (found := self.spec.task.kind) != kind:
-            raise InputError(
-                f"{use} needs the φ of a {kind!r} task, not {found!r}; use {_USE_OF[found]}"
-            )
+        return recipe
 
 
 def load(path: str | PathLike[str]) -> Learned:
-    """Open a weights file. Nothing in it is executed."""
+    """Open a weights file. Nothing in it is executed.
+
+    Args:
+        path: A file that a job or `train` wrote, in this release or an earlier one.
+    """
     return Learned(Weights.read(path))
 
 
 def pretrained() -> Learned:
     """The optimizer that ships with stepsmith."""
     return load(PRETRAINED_PATH)
+
+
+def _require_paths(datasets: Iterable[str], use: str) -> None:
+    if not all(name in BUILT_IN or is_path(name) for name in datasets):
+        raise InputError(
+            "this φ was trained on your own images, and its file does not say where they are; "
+            f'give their path, as in {use}("photos")'
+        )

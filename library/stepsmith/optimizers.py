@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import ValidationError
 
 from stepsmith import rules
-from stepsmith.arrays import Array, NamedArrays
+from stepsmith.core.arrays import Array, NamedArrays
+from stepsmith.core.rule import Rule
 from stepsmith.errors import InputError
-from stepsmith.keras_rule import RuleOptimizer
+from stepsmith.frameworks.exported import checked_steps, decayed, exported_rule
+from stepsmith.frameworks.keras_rule import RuleOptimizer
 from stepsmith.rules import adafactor
-from stepsmith.rules.base import Rule
-from stepsmith.rules.exported import checked_steps, decayed, exported_rule
 from stepsmith.spec.classic import AdafactorSettings
 
 __all__ = ["Adafactor", "Adam", "LearnedOptimizer"]
@@ -32,7 +32,16 @@ def _unit_rate_rule(kind: str, settings: dict[str, Any]) -> Rule:
 
 @_serializable
 class Adam(RuleOptimizer):
-    """Adam. `options` are those of every Keras optimizer, such as `weight_decay` and `clipnorm`."""
+    """Adam (Kingma and Ba, 2015).
+
+    Args:
+        learning_rate: A number, or a Keras schedule.
+        beta_1: The decay of the momentum.
+        beta_2: The decay of the second moment.
+        epsilon: Added to the root of the corrected second moment.
+        bias_correction: Whether the moments are corrected for starting at zero.
+        **options: Those of every Keras optimizer, such as `weight_decay` and `clipnorm`.
+    """
 
     def __init__(
         self,
@@ -69,7 +78,20 @@ class RelativeStep(keras.optimizers.schedules.LearningRateSchedule):
 
 @_serializable
 class Adafactor(RuleOptimizer):
-    """Adafactor. With no rate it takes the relative step; a given rate is used as given."""
+    """Adafactor (Shazeer and Stern, 2018).
+
+    Args:
+        learning_rate: A number or a Keras schedule, used as it is given. `None` is the paper's
+            relative step.
+        beta_1: The decay of the momentum. With 0, none is kept.
+        beta_2: The decay of the second moment. `None` is the paper's schedule, 1 − t^−0.8.
+        epsilon_1: Added to the squared gradient.
+        epsilon_2: The least parameter scale.
+        multiply_by_parameter_scale: Whether steps are relative to the tensor's RMS.
+        clipping_threshold: An upper bound on a step's RMS before the rate, or `None`.
+        min_dim_size_to_factor: A second moment is factored if two axes are this long.
+        **options: Those of every Keras optimizer, such as `weight_decay` and `clipnorm`.
+    """
 
     def __init__(
         self,
@@ -100,7 +122,15 @@ class Adafactor(RuleOptimizer):
 
 @_serializable
 class LearnedOptimizer(RuleOptimizer):
-    """What `keras_optimizer` returns. φ is in its config, so a saved model needs no other file."""
+    """What `keras_optimizer` returns. φ is in its config, so a saved model needs no other file.
+
+    Args:
+        method: The `method` section of φ's spec.
+        phi: Its arrays by name, as lists.
+        total_steps: Epochs × batches. To train on, raise the attribute of this name.
+        learning_rate: Multiplies φ's steps.
+        **options: Those of every Keras optimizer, such as `weight_decay` and `clipnorm`.
+    """
 
     def __init__(
         self,

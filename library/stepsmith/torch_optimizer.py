@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from stepsmith.arrays import Array, NamedArrays, Shape
+from stepsmith.core.arrays import Array, NamedArrays, Shape
+from stepsmith.core.rule import Signal
 from stepsmith.errors import InputError
-from stepsmith.rules.base import Signal
-from stepsmith.rules.exported import checked_steps, decayed, exported_rule
+from stepsmith.frameworks.exported import checked_steps, decayed, exported_rule
 
 _STEP = "step"
 
@@ -16,7 +16,15 @@ _STEP = "step"
 class LearnedOptimizer(torch.optim.Optimizer):
     """What `torch_optimizer` returns.
 
-    A parameter group may set `lr`, which multiplies φ's steps, and `weight_decay`.
+    Args:
+        params: Parameters or parameter groups. A group may set `lr` and `weight_decay`.
+        method: The `method` section of φ's spec.
+        phi: Its arrays, by name.
+        total_steps: Calls of `step` in the whole run. To train on, raise the attribute of this
+            name.
+        lr: Multiplies φ's steps.
+        weight_decay: As in AdamW, with the rate read off each step, so that the usual values carry
+            over.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""A job's phase, running time and text to search; a sweep's deleted jobs; sessions."""
+"""Jobs' progress and text to search, deleted jobs, sessions, and the version of the specs."""
 
 import json
 import re
@@ -46,6 +46,8 @@ def upgrade() -> None:
         sa.Column("digest", sa.Text, primary_key=True),
         sa.Column("expires_at", sa.Double, nullable=False),
     )
+    versions = op.create_table("spec_version", sa.Column("version", sa.Integer, nullable=False))
+    op.bulk_insert(versions, [{"version": 1}])
     connection, schema = op.get_bind(), sa.MetaData()
     schema.reflect(connection)
     _fill_in_jobs(connection, schema.tables["jobs"], schema.tables["log_lines"])

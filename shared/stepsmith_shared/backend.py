@@ -5,7 +5,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stepsmith import paths
+from stepsmith.core import paths
 from stepsmith_shared.database import OUTAGE, Database, outage_cause
 from stepsmith_shared.disk import DatabaseDisk
 from stepsmith_shared.doorbell import Doorbell

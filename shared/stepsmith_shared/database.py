@@ -1,9 +1,7 @@
 """Transactions and the clock, on SQLite and on Postgres."""
 
-import logging
 import re
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -13,8 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 
 from stepsmith_shared.errors import SetupError
-
-log = logging.getLogger(__name__)
+from stepsmith_shared.retrying import retried
 
 T = TypeVar("T")
 
@@ -129,12 +126,11 @@ _ENGINES = {"sqlite": _sqlite_engine, "postgresql": _postgres_engine}
 
 def through_outages(action: Callable[[], T]) -> T:
     """Repeat an action that is safe to repeat, until the database answers."""
-    while True:
-        try:
-            return action()
-        except OUTAGE as error:
-            log.warning("Waiting for the database: %s", outage_cause(error))
-            time.sleep(1)
+    return retried(
+        action,
+        lambda error: isinstance(error, OUTAGE),
+        lambda error: f"Waiting for the database: {outage_cause(error)}",
+    )
 
 
 def is_for_want_of_room(error: Exception) -> bool:
@@ -146,6 +142,6 @@ def is_for_want_of_room(error: Exception) -> bool:
     )
 
 
-def outage_cause(error: Exception) -> str:
+def outage_cause(error: BaseException) -> str:
     """The driver's first line, without the statement and its values."""
     return str(getattr(error, "orig", None) or error).partition("\n")[0]

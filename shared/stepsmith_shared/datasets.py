@@ -5,9 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stepsmith.data.catalog import BUILT_IN
-from stepsmith.data.facts import DatasetFacts
-from stepsmith.status import ENDED
+from stepsmith.data.images.catalog import BUILT_IN
+from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.formats.status import ENDED
+from stepsmith.kinds import recipe_for
 from stepsmith_shared.errors import ConflictError, KeyReusedError, NotFoundError
 from stepsmith_shared.idempotency import insert_once
 from stepsmith_shared.leftovers import note_leftovers
@@ -79,9 +80,7 @@ def delete_dataset(connection: sa.Connection, dataset_id: str) -> None:
 
 
 def _uploads_in(spec: dict[str, Any]) -> set[str]:
-    choices = [spec["task"], *spec["task"].get("extra_datasets", [])]
-    named = {choice["dataset"] for choice in choices if "dataset" in choice}
-    return named.union(spec["task"].get("datasets", [])) - set(BUILT_IN)
+    return set(recipe_for(spec["task"]["kind"]).datasets(spec["task"])) - set(BUILT_IN)
 
 
 def _upload(row: sa.Row[Any]) -> Upload:

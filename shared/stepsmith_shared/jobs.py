@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stepsmith.status import Phase, Status
+from stepsmith.formats.status import Phase, Status
 from stepsmith_shared.rows import newest_first, row_by_id
 from stepsmith_shared.search import folded
 from stepsmith_shared.tables import jobs

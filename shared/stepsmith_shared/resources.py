@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from stepsmith.data.dataset import Dataset
-from stepsmith.data.dataset_file import read_dataset
-from stepsmith.data.facts import DatasetFacts
-from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.data.images.dataset import Dataset
+from stepsmith.data.images.dataset_file import read_dataset
+from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.errors import InputError
-from stepsmith.resources import Resources
-from stepsmith.weights import Weights
+from stepsmith.formats.weights import Weights
+from stepsmith.resources.base import Resources
 from stepsmith_shared.database import Database
 from stepsmith_shared.datasets import get_dataset
 from stepsmith_shared.errors import ConflictError, MissingFileError, NotFoundError

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from stepsmith import paths
+from stepsmith.core import paths
 from stepsmith_shared.errors import SetupError
 
 

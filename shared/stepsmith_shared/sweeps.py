@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from stepsmith.status import ENDED, Status
+from stepsmith.formats.status import ENDED, Status
 from stepsmith_shared import transitions
 from stepsmith_shared.datasets import hold_datasets
 from stepsmith_shared.errors import ConflictError, KeyReusedError

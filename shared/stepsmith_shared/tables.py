@@ -167,3 +167,6 @@ leftovers = sa.Table(
     sa.Column("path", sa.Text, nullable=False),
     sa.Column("due_at", sa.Double, nullable=False),
 )
+
+# One row: the version of every spec in this database.
+spec_versions = sa.Table("spec_version", metadata, sa.Column("version", sa.Integer, nullable=False))

@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from stepsmith.status import ENDED, Status
+from stepsmith.formats.status import ENDED, Status
 from stepsmith_shared.database import now
 from stepsmith_shared.datasets import hold_datasets
 from stepsmith_shared.errors import BusyError, ConflictError, KeyReusedError, LeaseLostError

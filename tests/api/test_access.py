@@ -7,7 +7,8 @@ import sys
 import httpx
 import pytest
 
-from stepsmith import Client, paths
+from stepsmith import Client
+from stepsmith.core import paths
 from stepsmith.errors import ServiceError
 from stepsmith_api import peers, sessions
 from stepsmith_api.server import serving

@@ -4,7 +4,7 @@ import re
 import pytest
 from kombu.transport.sqlalchemy import Channel
 
-from stepsmith.spec import parse_spec
+from stepsmith.jobs.parsing import parse_spec
 from stepsmith_shared import transitions
 from tests.support.service import problem
 from tests.support.specs import few_shot, optimizer

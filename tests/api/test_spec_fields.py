@@ -2,8 +2,8 @@
 
 import pytest
 
-from stepsmith.spec import parse_spec
-from stepsmith.spec.sweep import with_field
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.sweep import with_field
 from tests.support.service import problem
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

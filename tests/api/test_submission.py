@@ -2,8 +2,8 @@
 
 import pytest
 
-from stepsmith import tensor_file
-from stepsmith.resources import PRETRAINED_PATH
+from stepsmith.formats import tensor_file
+from stepsmith.resources.base import PRETRAINED_PATH
 from stepsmith_shared.storage.layout import first_weights_path
 from tests.support.service import problem
 from tests.support.specs import optimizer

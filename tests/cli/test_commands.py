@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import stepsmith
-from stepsmith.result import Result
-from stepsmith.runtime import tf  # noqa: F401 (before Keras, which would load it without oneDNN)
+from stepsmith.core.runtime import tf  # noqa: F401 (before Keras, which would load it without oneDNN)
+from stepsmith.formats.result import Result
 from tests.support.images import encoded, picture, written
 from tests.support.servers import free_port
 from tests.support.service import STEPSMITH, environment
@@ -53,7 +53,7 @@ def test_train_on_a_folder_then_predict_and_export(run, tmp_path):
     (tmp_path / "spec.json").write_text(json.dumps(spec))
     done = run("train", "spec.json", "--dataset", "pets", "--out", "phi")
     assert "classes not held out" in done.stdout, done.stderr
-    assert stepsmith.load(tmp_path / "phi").metadata.preprocessing.invert
+    assert stepsmith.load(tmp_path / "phi")._weights.header.preprocessing.invert
 
     done = run("predict", "phi", "--support", "pets", "new", "--export", "pets.keras")
     assert (done.returncode, "new/a.txt is not a PNG" in done.stderr) == (1, True)

@@ -3,8 +3,8 @@
 import pytest
 
 from stepsmith import Client
+from stepsmith.data.ingest.layout import AmbiguousLayoutError
 from stepsmith.errors import ServiceError
-from stepsmith.ingest.layout import AmbiguousLayoutError
 from stepsmith_cli import local_commands, remote_commands
 from tests.released.recipes import RELEASE
 from tests.support.images import class_files, written

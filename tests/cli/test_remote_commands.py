@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 import stepsmith
-from stepsmith.runtime import tf
+from stepsmith.core.runtime import tf
 from stepsmith_shared import transitions
 from tests.support.service import STEPSMITH, command, environment
 from tests.support.specs import few_shot

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from stepsmith.core.rule import Signal
+from stepsmith.core.runtime import tf, xp
 from stepsmith.rules import classic_rule
-from stepsmith.rules.base import Signal
-from stepsmith.runtime import tf, xp
 
 
 def run(kind, rate, theta, gradients, dtype=tf.float64, **settings):

@@ -8,12 +8,12 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from stepsmith import paths
-from stepsmith.data import copies
-from stepsmith.data.dataset_file import read_picture
-from stepsmith.data.facts import PARTS
+from stepsmith.core import paths
+from stepsmith.core.parts import PARTS
+from stepsmith.data.images import copies
+from stepsmith.data.images.dataset_file import read_picture
+from stepsmith.data.ingest.build import build_dataset_file
 from stepsmith.errors import InputError
-from stepsmith.ingest.build import build_dataset_file
 from tests.support.images import class_files, encoded, npz, smooth, zipped
 
 DIGITS = np.round(load_digits().images * 255 / 16).astype(np.uint8)

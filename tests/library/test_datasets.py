@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from stepsmith.data import omniglot
-from stepsmith.data.built_in import load_dataset
-from stepsmith.data.catalog import BUILT_IN
-from stepsmith.data.dataset import split_digest
-from stepsmith.data.facts import PARTS
+from stepsmith.core.parts import PARTS
+from stepsmith.data.images import omniglot
+from stepsmith.data.images.built_in import load_dataset
+from stepsmith.data.images.catalog import BUILT_IN
+from stepsmith.data.images.dataset import split_digest
 from stepsmith.errors import DatasetUnavailableError
 
 

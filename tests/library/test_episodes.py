@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from stepsmith.data.dataset import ImageClass
+from stepsmith.data.images.dataset import ImageClass
 from stepsmith.errors import SpecError
-from stepsmith.local_resources import LocalResources
-from stepsmith.spec import parse_spec
-from stepsmith.tasks import family_for
-from stepsmith.tasks.episodes import ClassPool
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.kinds.few_shot.episodes import ClassPool
+from stepsmith.resources.local import LocalResources
 from tests.support.images import class_files, names, picture, written
+from tests.support.runs import family_for
 from tests.support.specs import few_shot
 
 

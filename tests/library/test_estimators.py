@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from stepsmith.estimators.backprop import Backprop
-from stepsmith.estimators.evolution import Evolution
-from stepsmith.estimators.persistent import PersistentEvolution
-from stepsmith.optimizer_runs import Scorer, Stepper
-from stepsmith.rules.base import Rule
-from stepsmith.spec import parse_spec
+from stepsmith.core.rule import Rule
+from stepsmith.core.unroll import Unroll
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.kinds.optimizer.evolution import Evolution
+from stepsmith.kinds.optimizer.persistent import PersistentEvolution
+from stepsmith.kinds.optimizer.runs import Scorer, Stepper
 from stepsmith.spec.estimators import EvolutionSpec, PersistentEvolutionSpec
-from stepsmith.tasks import family_for
-from stepsmith.unroll import Unroll
+from stepsmith.training.backprop import Backprop
+from tests.support.runs import family_for
 from tests.support.specs import optimizer
 
 HORIZON = 7

@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 
 import stepsmith
-from stepsmith.evaluation import tuning
-from stepsmith.evaluation.baselines import search_rate
-from stepsmith.evaluation.racing import shortest_run
-from stepsmith.evaluation.statistics import interval, verdict
-from stepsmith.result import Interval, Result
+from stepsmith.adaptation import tuning
+from stepsmith.formats.result import Interval, Result
+from stepsmith.kinds.optimizer.racing import shortest_run
 from stepsmith.rules.tensor_controller import DESIGN, DIRECTIONS
+from stepsmith.training.baselines import search_rate
+from stepsmith.training.statistics import interval, verdict
 from tests.support.service import strict_json
 from tests.support.specs import few_shot, optimizer
 

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 
 import stepsmith
+from stepsmith.core.phi import start_of
+from stepsmith.core.runtime import tf
 from stepsmith.errors import SpecError
-from stepsmith.runtime import tf
-from stepsmith.spec import parse_spec
-from stepsmith.tasks import family_for
-from stepsmith.tasks.adaptation import start_of
-from stepsmith.training.trainer import Trainer
+from stepsmith.jobs.parsing import parse_spec
 from tests.support.images import class_files, names, written
+from tests.support.runs import family_for, trainer_for
 from tests.support.specs import few_shot
 
 MEANS = {"head": "class_means"}
@@ -21,7 +20,7 @@ MEANS = {"head": "class_means"}
 def test_the_class_mean_head_is_a_softmax_over_distances_with_uneven_shots():
     spec = parse_spec(few_shot(model=MEANS, method={"adapt": "head"}))
     family = family_for(spec)
-    phi, task = Trainer(spec, family).initial_state().phi, family.sample("test", 0)
+    phi, task = trainer_for(spec).initial_state().phi, family.sample("test", 0)
     labels = np.array([0, 0, 0, 1, 2, 2], np.int32)
     task = task._replace(support=task.support._replace(labels=labels))
     params, (support, queries, fixed) = task.start(phi)
@@ -40,7 +39,7 @@ def test_freezing_layers_leaves_the_start_as_it_is(norm):
         model = MEANS | {"kind": "conv4", "filters": 8, "norm": norm}
         spec = parse_spec(few_shot(model=model, method={"adapt": adapt}))
         family = family_for(spec)
-        task, phi = family.sample("test", 0), Trainer(spec, family).initial_state().phi
+        task, phi = family.sample("test", 0), trainer_for(spec).initial_state().phi
         params, arrays = task.start(phi)
         return len(params), float(task.prepared(arrays).score(params)["loss"])
 
@@ -74,7 +73,7 @@ def test_maml_fits_a_sinusoid_better_with_each_step():
 
 def test_the_default_sinusoid_job_is_stable_from_a_start_with_large_activations():
     spec = parse_spec({"seed": 4, "task": {"kind": "sinusoid"}, "outer": {"steps": 3000}})
-    trainer = Trainer(spec, family_for(spec))
+    trainer = trainer_for(spec)
     state = trainer.initial_state()
     for _ in range(100):
         state, points, _ = trainer.step(state)
@@ -86,7 +85,7 @@ def test_a_meta_batch_averages_the_tasks_that_single_steps_would_draw():
     single, batched = (parse_spec(few_shot(outer=outer | {"meta_batch": size})) for size in (1, 3))
 
     def losses(spec, steps):
-        trainer = Trainer(spec, family_for(spec))
+        trainer = trainer_for(spec)
         state, seen = trainer.initial_state(), []
         for _ in range(steps):
             state, points, _ = trainer.step(state)

@@ -9,14 +9,14 @@ import pytest
 
 import stepsmith
 from stepsmith.errors import DivergedError, SpecError
-from stepsmith.evaluation.baselines import VARIANTS, baseline_rule
-from stepsmith.result import Result
-from stepsmith.spec import parse_spec
-from stepsmith.tasks import family_for
+from stepsmith.formats.checkpoint import TrainingState
+from stepsmith.formats.result import Result
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.running import run_of
+from stepsmith.training.baselines import VARIANTS, baseline_rule
 from stepsmith.training.observer import Observer, Stopped
-from stepsmith.training.run import Run
-from stepsmith.training.state import TrainingState
 from tests.released.recipes import RELEASE
+from tests.support.runs import family_for
 from tests.support.specs import few_shot, optimizer
 
 pytestmark = pytest.mark.usefixtures("without_xla")
@@ -103,7 +103,7 @@ def without_seconds(result):
     ids=["few_shot", "optimizer"],
 )
 def test_a_stopped_evaluation_goes_on_from_where_it_was(spec):
-    run = Run(parse_spec(spec), observer := StopsNowAndThen())
+    run = run_of(parse_spec(spec), observer := StopsNowAndThen())
     state = run.train()
     observer.calls = 0
     unbroken = run.evaluate(state)

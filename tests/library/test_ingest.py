@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from stepsmith.data import viewing
-from stepsmith.data.dataset import split_digest
-from stepsmith.data.dataset_file import read_dataset
-from stepsmith.data.facts import PARTS
+from stepsmith.core.parts import PARTS
+from stepsmith.data.images import viewing
+from stepsmith.data.images.dataset import split_digest
+from stepsmith.data.images.dataset_file import read_dataset
+from stepsmith.data.ingest import limits
+from stepsmith.data.ingest.build import build_dataset_file
+from stepsmith.data.ingest.layout import AmbiguousLayoutError
 from stepsmith.errors import DatasetUnavailableError, InputError, TooLargeError
-from stepsmith.ingest import limits
-from stepsmith.ingest.build import build_dataset_file
-from stepsmith.ingest.layout import AmbiguousLayoutError
 from tests.support.images import class_files, encoded, names, npz, picture, tarred, written, zipped
 
 LABELS = ["café", "кошка", "犬"]

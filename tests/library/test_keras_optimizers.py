@@ -6,9 +6,9 @@ import pytest
 from sklearn.datasets import load_digits
 
 import stepsmith
+from stepsmith.core.runtime import tf
 from stepsmith.errors import InputError
 from stepsmith.optimizers import Adafactor, Adam
-from stepsmith.runtime import tf
 from tests.support.specs import optimizer
 
 import keras  # isort: skip

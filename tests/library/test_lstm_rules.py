@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit as sigmoid
 
+from stepsmith.core.rule import Signal
+from stepsmith.core.runtime import tf, xp
 from stepsmith.rules import rule_for
-from stepsmith.rules.base import Signal
 from stepsmith.rules.coordinatewise import log_and_sign
-from stepsmith.runtime import tf, xp
 from stepsmith.spec.methods import CoordinateLstmSpec, MetaLstmSpec
 
 SHAPES = [(2, 2), (3,)]

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from stepsmith.estimators.backprop import Backprop, TruncatedBackprop
+from stepsmith.core.runtime import compiled
+from stepsmith.core.unroll import Unroll
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.kinds.optimizer.truncated import TruncatedBackprop
 from stepsmith.rules import rule_for
-from stepsmith.runtime import compiled
-from stepsmith.spec import parse_spec
-from stepsmith.tasks import family_for
-from stepsmith.training.trainer import Trainer
-from stepsmith.unroll import Unroll
+from stepsmith.training.backprop import Backprop
 from tests.support.precision import in_float64
+from tests.support.runs import family_for, trainer_for
 from tests.support.specs import few_shot, optimizer
 
 MLP = {"kind": "mlp", "hidden_sizes": [5]}
@@ -55,7 +55,7 @@ CASES = {
 def perturbed_problem(spec):
     family = family_for(spec)
     rng = np.random.default_rng(0)
-    phi = Trainer(spec, family).initial_state().phi
+    phi = trainer_for(spec).initial_state().phi
     phi = {
         name: in_float64(value) + 0.1 * rng.normal(size=value.shape) for name, value in phi.items()
     }
@@ -122,5 +122,5 @@ def test_an_input_column_of_zeros_gives_finite_meta_gradients(kind):
     spec = parse_spec(few_shot(model=MLP, method={"kind": kind} | SECOND))
     family = family_for(spec)
     assert not np.any(family.sample("train", 1).support.images[:, 0, 0])
-    trainer = Trainer(spec, family)
+    trainer = trainer_for(spec)
     assert 0 < trainer.step(trainer.initial_state()).points["gradient_norm"] < np.inf

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from stepsmith.networks import network_for
-from stepsmith.runtime import tf
+from stepsmith.adaptation.networks import network_for
+from stepsmith.core.runtime import tf
 from stepsmith.spec.models import Conv4Spec
 
 RNG = np.random.default_rng(0)

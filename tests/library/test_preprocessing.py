@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
-from stepsmith.data.preprocessing import Preprocessing
+from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.errors import InputError
 
 PREPROCESSING = Preprocessing(height=4, width=6, channels=1)

@@ -9,17 +9,17 @@ import pytest
 from PIL import Image
 
 import stepsmith
-from stepsmith import tensor_file
-from stepsmith.data import dataset_file
-from stepsmith.data.dataset import split_digest
-from stepsmith.data.facts import PARTS
+from stepsmith.core.parts import PARTS
+from stepsmith.data.images import dataset_file
+from stepsmith.data.images.dataset import split_digest
+from stepsmith.data.ingest.build import build_dataset_file
 from stepsmith.errors import InputError
-from stepsmith.ingest.build import build_dataset_file
-from stepsmith.local_resources import LocalResources
-from stepsmith.spec import parse_spec
-from stepsmith.tasks import family_for
-from stepsmith.training.provenance import Provenance
-from stepsmith.weights import Weights
+from stepsmith.formats import tensor_file
+from stepsmith.formats.checkpoint import TrainingState
+from stepsmith.formats.weights import Weights
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.running import run_of
+from stepsmith.resources.local import LocalResources
 from tests.released.recipes import DIGITS, RELEASE
 from tests.support.images import encoded, noise, npz, smooth, written, zipped
 from tests.support.specs import few_shot, optimizer
@@ -69,10 +69,10 @@ class Job(LocalResources):
         task |= {"ways": 2, "shots": 1, "queries": 3}
         spec = make(task={"datasets": names} if make is optimizer else task)
         spec = parse_spec(spec | changes | {"init_from": earlier and "earlier"}, self)
-        self.family = family_for(spec, self)
-        provenance = Provenance(spec, self.family, self._weights.get("earlier"))
-        self.caveats, self.is_new = " ".join(provenance.caveats), provenance.tests_unseen_classes()
-        self.weights = Weights({}, provenance.metadata(1)).to_bytes()
+        run = run_of(spec, resources=self)
+        self.family, provenance = run.study.family, run.study.provenance
+        self.caveats, self.is_new = " ".join(provenance.caveats), provenance.unseen_classes
+        self.weights = run.weights(TrainingState(1, {}, {})).to_bytes()
 
     def numbers(self, *parts, dataset=0):
         """Which of `IMAGES` these parts hold."""
@@ -256,8 +256,8 @@ def test_weights_and_results_hold_no_local_path(tmp_path):
         optimizer(task={"datasets": [more]}),
     ):
         with LocalResources() as resources:
-            family = family_for(parsed := parse_spec(spec, resources), resources)
-        weights = Weights({}, Provenance(parsed, family, None).metadata(0))
+            run = run_of(parse_spec(spec, resources), resources=resources)
+        weights = run.weights(TrainingState(0, {}, {}))
         shared.append(json.dumps(tensor_file.decode("weights", weights.to_bytes())[1]))
-    shared.append(family.workload(0).name)
+    shared.append(run.study.family.workload(0).name)
     assert not [text for text in shared if "secret" in text or "patients" in text or "npz" in text]

@@ -4,11 +4,10 @@ from functools import cache
 
 import pytest
 
-from stepsmith.runtime import tf
-from stepsmith.spec import parse_spec
+from stepsmith.core.runtime import tf
+from stepsmith.jobs.parsing import parse_spec
 from stepsmith.spec.classic import AdafactorSettings, AdamSettings
-from stepsmith.tasks import family_for
-from stepsmith.training.trainer import Trainer
+from tests.support.runs import trainer_for
 from tests.support.specs import few_shot, optimizer
 
 ADAM = {"beta_1": 0.5, "beta_2": 0.5, "epsilon": 0.1, "bias_correction": False}
@@ -100,7 +99,7 @@ CHANGES = [
 
 def curve(spec):
     spec = parse_spec(spec)
-    trainer = Trainer(spec, family_for(spec))
+    trainer = trainer_for(spec)
     state, points = trainer.initial_state(), []
     for _ in range(3):
         state, step_points, _ = trainer.step(state)

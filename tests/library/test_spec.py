@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepsmith.errors import SpecError
-from stepsmith.spec import parse_spec, read_spec
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.spec import read_spec
 from tests.support.specs import few_shot, optimizer
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").rglob("*.json"))

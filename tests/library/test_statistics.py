@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import stepsmith
-from stepsmith.evaluation.episode_statistics import Episodes, Misses
-from stepsmith.evaluation.statistics import verdict
+from stepsmith.kinds.few_shot.statistics import Episodes, Misses
+from stepsmith.training.statistics import verdict
 from tests.support.images import npz
 
 

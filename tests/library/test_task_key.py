@@ -1,8 +1,10 @@
 import pytest
 
-from stepsmith.spec import parse_spec
-from stepsmith.spec.task_key import SCORED_FIELDS, task_key
-from stepsmith.spec.tasks import FewShotTaskSpec, SinusoidTaskSpec
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.task_key import task_key
+from stepsmith.kinds.few_shot.recipe import SCORED_FIELDS
+from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
+from stepsmith.kinds.sinusoid.spec import SinusoidTaskSpec
 from tests.support.specs import few_shot, optimizer
 
 
@@ -57,5 +59,7 @@ def test_a_change_of_training_or_of_the_sample_keeps_the_key(spec, change):
 def test_every_field_of_a_task_is_known_to_be_scored_or_not():
     only_train = {"rotations", "mirrors", "extra_datasets", "train_ways", "train_queries"}
     only_train |= {"image_size", "shift", "distortion", "flip"}
-    assert FewShotTaskSpec.model_fields.keys() == {"kind", *SCORED_FIELDS["few_shot"], *only_train}
-    assert SinusoidTaskSpec.model_fields.keys() == {"kind", *SCORED_FIELDS["sinusoid"]}
+    assert FewShotTaskSpec.model_fields.keys() == {*SCORED_FIELDS, *only_train}
+    waves = {"task": {"kind": "sinusoid"}}
+    others = [{"task": waves["task"] | {name: 7}} for name in ("shots", "queries")]
+    assert len({key_of(each) for each in (waves, *others)}) == len(SinusoidTaskSpec.model_fields)

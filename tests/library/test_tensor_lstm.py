@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 from scipy.special import expit as sigmoid
+from scipy.special import softmax
 
 import stepsmith
-from stepsmith.example_specs import example_file
+from stepsmith.core.rule import Signal
+from stepsmith.core.runtime import tf, xp
+from stepsmith.jobs.example_specs import example_file
+from stepsmith.jobs.parsing import parse_spec
 from stepsmith.rules import rule_for
-from stepsmith.rules.base import Signal
 from stepsmith.rules.tensor_controller import DESIGN
-from stepsmith.runtime import tf, xp
-from stepsmith.spec import parse_spec
 
 TOTAL = 300
 
@@ -39,6 +40,40 @@ def test_the_untrained_rule_mixes_adams_direction_and_the_gradient_for_a_vector(
         direction = ((1 - gradient_share) * m + gradient_share * g) / np.sqrt(v / (1 - 0.98**t))
         theta = theta - schedule * np.exp(DESIGN["vector_size"]) * direction
     assert change == pytest.approx(theta - start, rel=1e-3)
+
+
+def newton_schulz(x):
+    x = x / np.linalg.norm(x)
+    for _ in range(5):
+        gram = x @ x.T
+        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
+    return x
+
+
+@pytest.mark.parametrize("shape", [(6, 8), (20, 4), (3, 3, 2, 5)])
+def test_the_untrained_rule_mixes_four_directions_for_a_matrix(shape):
+    (start,), (change,) = moved(stepsmith.pretrained().untrained(), [shape], steps=3)
+    theta, m, v = start.reshape(-1, shape[-1]), 0, 0
+    short, long = sorted(theta.shape)
+    beta_1 = sigmoid(-DESIGN["matrix_momentum"])
+    mix = softmax([*(DESIGN[f"matrix_{name}"] for name in ("adam", "gradient", "factored")), 0])
+    for t in (1, 2, 3):
+        g = theta + 0.3 * np.cos(t * theta)
+        m, v = beta_1 * m + (1 - beta_1) * g, 0.98 * v + 0.02 * g**2
+        v_hat, nesterov = v / (1 - 0.98**t), beta_1 * m + (1 - beta_1) * g
+        directions = [
+            m / np.sqrt(v_hat),
+            g / np.sqrt(v_hat),
+            nesterov / np.sqrt(np.outer(v_hat.mean(1), v_hat.mean(0)) / v_hat.mean()),
+            0.3 * np.sqrt(long) * newton_schulz(nesterov),
+        ]
+        weight = np.sqrt(np.sum(theta**2) / short + 0.1) ** DESIGN["weight_power"]
+        size = np.exp(DESIGN["matrix_size"]) * np.sqrt(64 / long) * weight
+        decay = (np.exp(DESIGN["decay"]) - 1) / TOTAL
+        schedule = min(t / (TOTAL * sigmoid(DESIGN["warm_up"])), 1) * (1 - (t - 1) / TOTAL)
+        theta = theta - schedule * (size * np.tensordot(mix, directions, 1) + decay * theta)
+    expected = theta.reshape(shape) - start
+    assert np.linalg.norm(change - expected) < 2e-3 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize(

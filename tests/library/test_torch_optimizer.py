@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import stepsmith
-from stepsmith.runtime import tf
+from stepsmith.core.runtime import tf
 
 import keras  # isort: skip
 

@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 
 import stepsmith
-from stepsmith.data import built_in
+from stepsmith.core.runtime import tf
+from stepsmith.data.images import built_in
 from stepsmith.errors import DeviceUnavailableError, DivergedError
-from stepsmith.example_specs import example_file
-from stepsmith.runtime import tf
-from stepsmith.series import series_names
-from stepsmith.spec import parse_spec, read_spec
+from stepsmith.formats.checkpoint import TrainingState
+from stepsmith.jobs.example_specs import example_file
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.running import run_of
+from stepsmith.kinds import recipe_for
+from stepsmith.spec import read_spec
 from stepsmith.training.observer import Observer, Stopped
-from stepsmith.training.run import Run
-from stepsmith.training.state import TrainingState
 from tests.support.specs import DIVERGING, few_shot, optimizer
 
 
@@ -43,7 +44,7 @@ def test_evolution_improves_on_the_untrained_rule(estimator):
 def test_meta_training_lowers_the_loss_and_records_every_step(make, method, outer):
     spec = make(method=method, outer={"optimizer": outer, "steps": 105, "validate_every": 25})
     trained = stepsmith.train(spec)
-    assert set(trained.metrics) == set(series_names(spec["task"]["kind"]))
+    assert set(trained.metrics) == set(recipe_for(spec["task"]["kind"]).series)
     assert trained.metrics["loss"]["steps"] == list(range(1, 106))
     assert trained.metrics["validation_loss"]["steps"] == [25, 50, 75, 100, 105]
     loss = trained.metrics["loss"]["values"]
@@ -89,12 +90,12 @@ class Recording(Observer):
 )
 def test_a_stopped_run_resumes_bit_for_bit(spec):
     spec, unbroken, first, second = parse_spec(spec), Recording(), Recording(19), Recording()
-    Run(spec, unbroken).train()
+    run_of(spec, unbroken).train()
     with pytest.raises(Stopped):
-        Run(spec, first).train()
+        run_of(spec, first).train()
     state = TrainingState.from_bytes(first.checkpoint)
     assert 0 < state.step == max(first.points) < spec.outer.steps
-    Run(spec, second).train(state)
+    run_of(spec, second).train(state)
     assert first.points | second.points == unbroken.points
     assert (second.checkpoint, second.weights) == (unbroken.checkpoint, unbroken.weights)
 

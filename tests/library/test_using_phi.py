@@ -10,11 +10,11 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 import stepsmith
-from stepsmith import tensor_file
+from stepsmith.core.runtime import tf
 from stepsmith.errors import InputError, WeightsError
-from stepsmith.runtime import tf
-from stepsmith.spec import parse_spec
-from stepsmith.tasks import family_for
+from stepsmith.formats import tensor_file
+from stepsmith.jobs.parsing import parse_spec
+from tests.support.runs import family_for
 from tests.support.specs import few_shot, optimizer
 
 import keras  # isort: skip

@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 
 import stepsmith
-from stepsmith import runtime
+from stepsmith.core import runtime
+from stepsmith.core.runtime import tf
 from stepsmith.errors import FamilyError
-from stepsmith.optimizer_runs import Scorer, Stepper
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.kinds.optimizer.runs import Scorer, Stepper
+from stepsmith.kinds.optimizer.spec import NetworkKind, OwnWorkloads
+from stepsmith.kinds.optimizer.workloads.base import Pairs
+from stepsmith.kinds.optimizer.workloads.layers import Layers
+from stepsmith.kinds.optimizer.workloads.own import own_workload
 from stepsmith.rules import rule_for
-from stepsmith.runtime import tf
-from stepsmith.spec import parse_spec
-from stepsmith.spec.workloads import NetworkKind, OwnWorkloads
-from stepsmith.tasks import family_for
-from stepsmith.workloads.base import Pairs
-from stepsmith.workloads.layers import Layers
-from stepsmith.workloads.own import own_workload
 from tests.support.images import class_files, names, written
+from tests.support.runs import family_for
 from tests.support.specs import optimizer
 
 import keras  # isort: skip

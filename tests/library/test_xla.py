@@ -9,22 +9,21 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from stepsmith.networks import network_for
-from stepsmith.runtime import compiled, tf
+from stepsmith.adaptation.networks import network_for
+from stepsmith.core.runtime import compiled, tf
 from stepsmith.spec.models import Conv4Spec, Norm
 
 ERRORS_UNDER_XLA = """
 import json, sys
-from stepsmith.estimators import backprop
-from stepsmith.runtime import compiled, tf
-from stepsmith.spec import parse_spec
-from stepsmith.tasks import family_for
-from stepsmith.training.trainer import Trainer
+from stepsmith.core.runtime import compiled, tf
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.running import run_of
+from stepsmith.training import backprop
 
 def gradients(spec, xla):
     backprop.fastest = lambda step, device: compiled(step, xla=xla)  # so that a refusal raises
-    trainer = Trainer(spec, family_for(spec))
-    estimate, _ = trainer._estimator.estimate(trainer.initial_state().phi, 0, {})
+    run = run_of(spec)
+    estimate, _ = run.study.work["estimate"](run.trainer.initial_state().phi, 0, {})
     return tf.concat([tf.reshape(each, [-1]) for each in estimate.gradients.values()], 0)
 
 tf.config.experimental.enable_op_determinism()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import stepsmith
-from stepsmith import tensor_file
-from stepsmith.weights import Weights
+from stepsmith.formats import tensor_file
+from stepsmith.formats.weights import Weights
 from tests.released import recipes
 from tests.released.recipes import PIXELS, RELEASE
 

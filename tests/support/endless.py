@@ -2,9 +2,9 @@
 
 import pytest
 
-from stepsmith.spec import parse_spec
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.running import run_of
 from stepsmith.training.observer import Observer, Stopped
-from stepsmith.training.run import Run
 from stepsmith_shared.database import Database
 from stepsmith_shared.jobs import get_job
 from stepsmith_shared.storage import storage_at
@@ -51,7 +51,7 @@ def cancel_and_compare_with_an_unbroken_run(api, env, job_id):
     assert job["status"] == "cancelled", api.log(job_id)
     unbroken = _Unbroken(job["step"])
     with pytest.raises(Stopped):
-        Run(parse_spec(ENDLESS), unbroken).train()
+        run_of(parse_spec(ENDLESS), unbroken).train()
     series = api.get(job_id, "/metrics").json()["series"]
     assert {name: curve for name, curve in series.items() if curve["steps"]} == unbroken.series
     row, storage = stored(env, job_id)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from stepsmith.runtime import tf
+from stepsmith.core.runtime import tf
 
 
 def in_float64(structure):

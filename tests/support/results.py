@@ -1,6 +1,6 @@
 """Result documents, for tests that play the worker's part."""
 
-from stepsmith.result import Result
+from stepsmith.formats.result import Result
 
 _PROTOCOL = {"transductive": False, "split_digest": "", "tuning_tasks": 2, "weights_step": 2}
 

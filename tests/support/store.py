@@ -1,6 +1,6 @@
 """Play the worker's part against the real store."""
 
-from stepsmith.spec import parse_spec
+from stepsmith.jobs.parsing import parse_spec
 from stepsmith_shared import transitions, workers
 from stepsmith_shared.attempt import Attempt
 from stepsmith_shared.backend import Backend

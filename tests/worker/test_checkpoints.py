@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stepsmith.training.state import TrainingState
+from stepsmith.formats.checkpoint import TrainingState
 from stepsmith_shared.errors import StorageError
 from stepsmith_worker.training import last_checkpoint
 from tests.support.store import begin_attempt, submit

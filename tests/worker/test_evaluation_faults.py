@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 import stepsmith
-from stepsmith.training.state import TrainingState
+from stepsmith.formats.checkpoint import TrainingState
 from stepsmith_shared.errors import MissingFileError
 from tests.support.endless import stored
 from tests.support.service import environment, service

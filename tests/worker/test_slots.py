@@ -8,7 +8,7 @@ import joblib
 import psutil
 import pytest
 
-from stepsmith.runtime import fastest, is_tracing_for_xla, tf
+from stepsmith.core.runtime import fastest, is_tracing_for_xla, tf
 from stepsmith_worker.slots import plan_slots
 from tests.support.service import command, descendant, environment, service
 from tests.support.specs import few_shot, optimizer
@@ -95,20 +95,20 @@ def test_a_job_that_passes_its_workers_memory_limit_is_ended(tmp_path):
 
 def test_training_runs_on_the_device_that_it_is_given():
     script = """
-from stepsmith.runtime import tf
+from stepsmith.core.runtime import tf
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-from stepsmith.spec import parse_spec
-from stepsmith.training import observer, run
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.running import run_of
+from stepsmith.training import run
 from tests.support.specs import few_shot, optimizer
 run.device_name = lambda wanted: "/CPU:1"
 for spec in (few_shot(outer={"meta_batch": 2, "steps": 2}), optimizer(outer={"steps": 1})):
-    job = run.Run(parse_spec(spec), observer.Observer())
-    estimator, seen = job._trainer._estimator, set()
-    def estimate(*arguments, real=estimator.estimate):
+    job, seen = run_of(parse_spec(spec)), set()
+    def estimate(phi, real=job.study.work["estimate"], **item):
         seen.add(tf.ones(2).device[-5:])  # in the thread that runs the task
-        return real(*arguments)
-    estimator.estimate = estimate
+        return real(phi, **item)
+    job.study.work["estimate"] = estimate
     state = job.train()
     print(*seen | {each.device[-5:] for each in [*state.phi.values(), *state.outer_state.values()]})
 """

@@ -7,7 +7,7 @@ import sys
 
 import psutil
 
-from stepsmith.family import installed_families
+from stepsmith.resources.families import installed_families
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.ids import new_id
 from stepsmith_shared.lifeline import when_asked_to_stop

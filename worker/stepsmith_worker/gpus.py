@@ -50,7 +50,9 @@ def _usable_gpus() -> list[str]:
     """TensorFlow's numbers for them. Another process asks, as it could never be unloaded."""
     if not shutil.which("nvidia-smi"):
         return []
-    script = "from stepsmith.runtime import tf; print(len(tf.config.list_physical_devices('GPU')))"
+    script = (
+        "from stepsmith.core.runtime import tf; print(len(tf.config.list_physical_devices('GPU')))"
+    )
     asked = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
     if asked.returncode:
         raise SetupError(

@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from stepsmith.core.runtime import own_process, tf
 from stepsmith.errors import WeightsError
-from stepsmith.runtime import own_process, tf
-from stepsmith.spec import JobSpec
+from stepsmith.formats.checkpoint import TrainingState
+from stepsmith.formats.weights import Weights
+from stepsmith.jobs.running import run_of
+from stepsmith.jobs.schema import stored_spec
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.run import Run
-from stepsmith.training.state import TrainingState
-from stepsmith.weights import Weights
 from stepsmith_shared.attempt import Attempt
 from stepsmith_shared.database import Database, through_outages
 from stepsmith_shared.errors import MissingFileError
@@ -48,12 +49,12 @@ def train_job(
     writer = Writer(attempt, settings)
 
     def begin() -> tuple[Run, TrainingState | None]:
-        spec = JobSpec.model_validate(attempt.job.spec)
+        spec = stored_spec(attempt.job.spec)
         resources = ServiceResources(database, attempt.storage)
         if spec.init_from:
             first_weights = attempt.storage.read(first_weights_path(job_id))
             resources.known_weights[spec.init_from] = Weights.from_bytes(first_weights)
-        run = Run(spec, _JobObserver(writer, send, stopping), resources)
+        run = run_of(spec, _JobObserver(writer, send, stopping), resources)
         state, path = last_checkpoint(attempt)
         step, evaluated = (state.step, len(state.evaluated)) if state else (0, 0)
         attempt.start_from(step, path, evaluated)

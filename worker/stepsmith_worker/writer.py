@@ -7,8 +7,8 @@ from collections import deque
 from contextlib import suppress
 from functools import partial
 
-from stepsmith.training.state import TrainingState
-from stepsmith.weights import Weights
+from stepsmith.formats.checkpoint import TrainingState
+from stepsmith.formats.weights import Weights
 from stepsmith_shared.attempt import Attempt
 from stepsmith_shared.metrics import StepPoints
 from stepsmith_shared.settings import Settings

@@ -7,11 +7,11 @@ import anyio
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from stepsmith import paths
-from stepsmith.data.catalog import BUILT_IN
-from stepsmith.data.facts import DatasetFacts
-from stepsmith.ingest.layout import Folders
-from stepsmith.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
+from stepsmith.core import paths
+from stepsmith.data.images.catalog import BUILT_IN
+from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.data.ingest.layout import Folders
+from stepsmith.data.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
 from stepsmith.spec.job import Title
 from stepsmith_api.bodies import chunks_of
 from stepsmith_api.dependencies import IdempotencyKey, PageCursor, PageSize, TheBackend

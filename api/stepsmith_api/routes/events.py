@@ -9,7 +9,7 @@ import anyio
 from fastapi import APIRouter, Depends, Header, Request
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from stepsmith.status import ENDED
+from stepsmith.formats.status import ENDED
 from stepsmith_api.dependencies import TheJob
 from stepsmith_api.feed import POLL_SECONDS, STATUS_FIELDS, Feed, Watch
 from stepsmith_api.problems import documented

@@ -6,8 +6,8 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 import stepsmith
-from stepsmith import paths
-from stepsmith.result import Document
+from stepsmith.core import paths
+from stepsmith.formats.result import Document
 from stepsmith_api.dependencies import TheBackend
 from stepsmith_api.documents import json_response
 from stepsmith_shared.backend import Backend

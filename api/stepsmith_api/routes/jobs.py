@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, BackgroundTasks, Query, Response
 
-from stepsmith.spec import parse_spec
-from stepsmith.status import Status
+from stepsmith.formats.status import Status
+from stepsmith.jobs.parsing import parse_spec
 from stepsmith_api.dependencies import (
     IdempotencyKey,
     PageCursor,

@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import PlainTextResponse
 
-from stepsmith.result import Result
-from stepsmith.series import series_names
+from stepsmith.formats.result import Result
+from stepsmith.kinds import recipe_for
 from stepsmith_api.dependencies import LARGEST_INTEGER, TheBackend, TheJob
 from stepsmith_api.documents import Metrics, json_response
 from stepsmith_api.problems import documented
@@ -40,7 +40,7 @@ def get_metrics(
     ] = "extremes",
     format: Literal["json", "csv"] = "json",
 ) -> Response:
-    known = series_names(job.spec["task"]["kind"])
+    known = recipe_for(job.spec["task"]["kind"]).series
     wanted = dict.fromkeys(",".join(names or known).split(","))
     for name in wanted:
         if name not in known:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from stepsmith.status import Status
+from stepsmith.formats.status import Status
 from stepsmith_api.dependencies import TheBackend
 from stepsmith_shared.database import now
 from stepsmith_shared.routing import Device

@@ -8,11 +8,13 @@ from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
 from stepsmith.errors import SpecError
-from stepsmith.example_specs import example_files
-from stepsmith.result import Document
-from stepsmith.spec import parse_spec, read_spec
-from stepsmith.spec.form import FormField, form_fields
-from stepsmith.spec.sweep import MAX_SWEEP_JOBS, SweepSpec, parse_sweep, with_field
+from stepsmith.formats.result import Document
+from stepsmith.jobs.example_specs import example_files
+from stepsmith.jobs.form import FormField, form_fields
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.sweep import MAX_SWEEP_JOBS, SweepSpec, parse_sweep, with_field
+from stepsmith.kinds import KINDS
+from stepsmith.spec import read_spec
 from stepsmith_api.dependencies import SmallBody, TheBackend, json_body
 from stepsmith_api.problems import MEDIA_TYPE, FieldError, ProblemDocument, documented
 from stepsmith_api.submission import resources_of
@@ -28,6 +30,16 @@ class Example(Document):
 
 class Examples(Document):
     items: list[Example]
+
+
+class Kind(Document):
+    name: str
+    usage: str
+    """Python that shows how to use its φ, once that is loaded as `learned`."""
+
+
+class Kinds(Document):
+    items: list[Kind]
 
 
 class CheckedSpec(Document):
@@ -46,6 +58,11 @@ class Refusal(ProblemDocument):
     """A form needs its fields most when there is a mistake to mend."""
 
     fields: list[FormField]
+
+
+@router.get("/kinds")
+def list_kinds() -> Kinds:
+    return Kinds(items=[Kind(name=name, usage=recipe.usage) for name, recipe in KINDS.items()])
 
 
 @router.get("/examples")

@@ -5,8 +5,8 @@ import logging
 import sqlalchemy as sa
 from fastapi import APIRouter, BackgroundTasks, Response
 
-from stepsmith.series import metric_of
-from stepsmith.spec.sweep import parse_sweep
+from stepsmith.jobs.sweep import parse_sweep
+from stepsmith.kinds import recipe_for
 from stepsmith_api.dependencies import (
     IdempotencyKey,
     PageCursor,
@@ -48,7 +48,7 @@ def submit_sweep(
     given, members = parse_sweep(body, resources)
     job_ids = reserve_ids(resources, [spec for _, spec in members])
     specs = [spec.model_dump(mode="json") for _, spec in members]
-    metric = metric_of(specs[0]["task"])
+    metric = recipe_for(specs[0]["task"]["kind"]).metric(specs[0]["task"])
     judged = {"metric": metric.name, "higher_is_better": metric.higher_is_better}
     with backend.database.write() as connection:
         request = given.model_dump(mode="json") | judged

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from fastapi import APIRouter
 
-from stepsmith.result import Document
+from stepsmith.formats.result import Document
 from stepsmith_api.dependencies import TheBackend
 from stepsmith_shared.routing import Device
 from stepsmith_shared.workers import live_workers

@@ -5,15 +5,15 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, Self, TypeAlias, cast
 from urllib.parse import quote
 
 import httpx
+from httpx_sse import EventSource
 
-from stepsmith import paths
 from stepsmith.client.documents import (
     Dataset,
     DatasetSummary,
@@ -23,14 +23,15 @@ from stepsmith.client.documents import (
     Worker,
 )
 from stepsmith.client.transport import Transport, new_key
+from stepsmith.core import paths
+from stepsmith.data.ingest.layout import Folders
+from stepsmith.data.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
+from stepsmith.data.ingest.packing import pack_folder
 from stepsmith.errors import InputError, ServiceError
-from stepsmith.ingest.layout import Folders
-from stepsmith.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
-from stepsmith.ingest.packing import pack_folder
-from stepsmith.result import Result
-from stepsmith.series import Curves
+from stepsmith.formats.result import Result
+from stepsmith.formats.series import Curves
+from stepsmith.formats.status import ENDED, Status
 from stepsmith.spec import SpecSource, read_spec
-from stepsmith.status import ENDED, Status
 
 AnyPath: TypeAlias = str | PathLike[str]
 Progress: TypeAlias = Callable[[int, int], None]
@@ -41,10 +42,15 @@ _CHUNK_BYTES = 2**20
 
 
 class Client:
-    """`url` and `token` default to `STEPSMITH_URL` and `STEPSMITH_TOKEN`.
+    """A client for the HTTP API.
 
-    Every call is safe to repeat, and is repeated for up to `patience` seconds of an outage. A job,
-    a sweep or a dataset is named by its id, or by what an earlier call returned.
+    Jobs, sweeps and datasets are dictionaries. Wherever a method takes a `job`, a `sweep` or a
+    `dataset`, give its id or what an earlier call returned. A refusal raises `ServiceError`.
+
+    Args:
+        url: The server. By default `STEPSMITH_URL`, or else http://127.0.0.1:8000.
+        token: By default `STEPSMITH_TOKEN`. Your own server on this machine needs none.
+        patience: For how many seconds of an outage a call is repeated. That is always safe.
     """
 
     def __init__(
@@ -60,49 +66,104 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the connections, as the end of a `with` block does."""
         self._transport.http.close()
 
     def submit(self, spec: SpecSource) -> Job:
+        """Queue a job, and return it.
+
+        Args:
+            spec: A mapping, or the path of a JSON or YAML file.
+        """
         return cast(Job, self._create("/jobs", read_spec(spec)))
 
     def job(self, job: Job | str) -> Job:
+        """The job as it is now.
+
+        Args:
+            job: The job, or its id.
+        """
         return cast(Job, self._get(_at("jobs", job)))
 
     def jobs(
         self, status: Status | None = None, *, sweep: str | None = None, search: str | None = None
     ) -> Iterator[Job]:
-        """The newest first, through all pages."""
+        """The jobs, the newest first, through all pages.
+
+        Args:
+            status: Only those that have it.
+            sweep: Only those of the sweep with this id.
+            search: A part of the name, a task kind, or the start of the id.
+        """
         return self._pages("/jobs", status=status, sweep=sweep, search=search)
 
     def wait(self, job: Job | str, on_update: Callable[[Job], None] = lambda job: None) -> Job:
-        """Return the job once it has ended, whichever way."""
+        """Return the job once it has ended, whichever way.
+
+        Args:
+            job: The job, or its id.
+            on_update: Called with the job twice a second.
+        """
         return cast(Job, self._poll_to_end(_at("jobs", job), on_update))
 
     def cancel(self, job: Job | str) -> Job:
+        """Stop a job. It keeps its checkpoint.
+
+        Args:
+            job: The job, or its id.
+        """
         return cast(Job, self._transport.call("POST", _at("jobs", job, "cancel")).json())
 
     def resume(self, job: Job | str) -> Job:
+        """Queue a cancelled or failed job again, from its last checkpoint.
+
+        Args:
+            job: The job, or its id.
+        """
         self._transport.change("POST", _at("jobs", job, "resume"), if_done_before=409)
         return self.job(job)
 
     def delete(self, job: Job | str) -> None:
+        """Remove an ended job, with its curves, log and files.
+
+        Args:
+            job: The job, or its id.
+        """
         self._transport.change("DELETE", _at("jobs", job), if_done_before=404)
 
     def events(self, job: Job | str) -> Iterator[Event]:
-        """From the first step to the job's end. A broken stream goes on where it was."""
-        headers, pause = dict[str, str](), self._transport.pauses()
-        while True:
-            try:
-                path = _at("jobs", job, "events")
-                with self._transport.opened("GET", path, headers=headers) as answer:
-                    for headers["Last-Event-ID"], event in _events_of(answer):
-                        pause = self._transport.pauses()
-                        yield event
-                        if event.name == "status" and event.data["status"] in ENDED:
-                            return
-                pause(self._transport.unreachable("the stream was closed"))
-            except ServiceError as error:
-                pause(error)
+        """A job's events, from its first step to its end. A broken stream goes on where it was.
+
+        Args:
+            job: The job, or its id.
+        """
+        headers: dict[str, str] = {}
+
+        def one_connection() -> Generator[Event, None, None]:
+            with self._transport.opened(
+                "GET", _at("jobs", job, "events"), headers=headers
+            ) as answer:
+                # The server's keep-alive comments arrive as events without data.
+                for sent in (each for each in EventSource(answer).iter_sse() if each.data):
+                    headers["Last-Event-ID"], data = sent.id, sent.json()
+                    yield Event(sent.event, _curves(data) if sent.event == "points" else data)
+            raise self._transport.unreachable("the stream was closed")
+
+        stream = one_connection()
+
+        def next_event() -> Event:
+            nonlocal stream
+            if (event := next(stream, None)) is None:  # The last try has ended that connection.
+                event = next(stream := one_connection())
+            return event
+
+        try:
+            while True:
+                yield (event := self._transport.retried(next_event))
+                if event.name == "status" and event.data["status"] in ENDED:
+                    return
+        finally:
+            stream.close()
 
     def metrics(
         self,
@@ -111,33 +172,68 @@ class Client:
         after: int = 0,
         max_points: int | None = None,
     ) -> Curves:
+        """For each series, its `steps` and `values`.
+
+        Args:
+            job: The job, or its id.
+            names: The series, such as `loss`. By default, all of them.
+            after: Only steps greater than this.
+            max_points: Thin each series to this many points, and keep its extremes.
+        """
         wanted = [names] if isinstance(names, str) else list(names)
         path = _at("jobs", job, "metrics")
         return _curves(self._get(path, names=wanted, after=after, max_points=max_points))
 
     def export_csv(self, job: Job | str, path: AnyPath) -> Path:
-        """A row for each step, and a column for each series."""
+        """Save the curves, with a row for each step and a column for each series.
+
+        Args:
+            job: The job, or its id.
+            path: The file to write.
+        """
         answer = self._transport.call("GET", _at("jobs", job, "metrics"), params={"format": "csv"})
         paths.write_whole(Path(path), answer.content)
         return Path(path)
 
     def export_tensorboard(self, job: Job | str, folder: AnyPath) -> Path:
-        """An event file in `folder`/<job id>, so that one folder can hold many jobs."""
-        from stepsmith.tensorboard_file import write_events
+        """Save the curves as a TensorBoard event file, and return its path.
+
+        Args:
+            job: The job, or its id.
+            folder: The log folder. The file goes in a folder inside it that is named by the job's
+                id.
+        """
+        from stepsmith.client.tensorboard_file import write_events
 
         return write_events(self.metrics(job), Path(folder, self.job(job)["id"]))
 
     def result(self, job: Job | str) -> Result:
+        """The comparison of φ with the baselines, once the job has succeeded.
+
+        Args:
+            job: The job, or its id.
+        """
         answer = self._transport.call("GET", _at("jobs", job, "result"))
         return Result.model_validate_json(answer.content)
 
     def logs(self, job: Job | str) -> str:
+        """A job's log, as text.
+
+        Args:
+            job: The job, or its id.
+        """
         return self._transport.call("GET", _at("jobs", job, "logs")).text
 
     def download(
         self, job: Job | str, path: AnyPath, *, on_progress: Progress = lambda done, total: None
     ) -> Path:
-        """Save the job's φ, verified against the server's checksum."""
+        """Save the job's best φ so far, verified against the server's checksum.
+
+        Args:
+            job: The job, or its id.
+            path: The file to write.
+            on_progress: Called with the bytes so far, and the bytes in all.
+        """
 
         def fetch() -> tuple[bytes, str]:
             content = bytearray()
@@ -156,28 +252,59 @@ class Client:
     def submit_sweep(
         self, spec: SpecSource, values: Mapping[str, Sequence[Any]], name: str = ""
     ) -> Sweep:
-        """A job for each combination, such as `{"seed": [0, 1], "outer.steps": [100, 300]}`."""
+        """Queue a job for each combination of values, and return the sweep.
+
+        Args:
+            spec: A mapping, or the path of a JSON or YAML file.
+            values: By field, such as `{"seed": [0, 1], "outer.steps": [100, 300]}`.
+            name: For people to read.
+        """
         lists = {path: list(each) for path, each in values.items()}
         request = {"name": name, "spec": read_spec(spec), "values": lists}
         return cast(Sweep, self._create("/sweeps", request))
 
     def sweep(self, sweep: Sweep | str) -> Sweep:
+        """The sweep as it is now, with its ranking.
+
+        Args:
+            sweep: The sweep, or its id.
+        """
         return cast(Sweep, self._get(_at("sweeps", sweep)))
 
     def wait_for_sweep(
         self, sweep: Sweep | str, on_update: Callable[[Sweep], None] = lambda sweep: None
     ) -> Sweep:
+        """Return the sweep once all its jobs have ended.
+
+        Args:
+            sweep: The sweep, or its id.
+            on_update: Called with the sweep twice a second.
+        """
         return cast(Sweep, self._poll_to_end(_at("sweeps", sweep), on_update))
 
     def cancel_sweep(self, sweep: Sweep | str) -> Sweep:
+        """Stop those of a sweep's jobs that have not ended.
+
+        Args:
+            sweep: The sweep, or its id.
+        """
         return cast(Sweep, self._transport.call("POST", _at("sweeps", sweep, "cancel")).json())
 
     def resume_sweep(self, sweep: Sweep | str) -> Sweep:
-        """Queue its cancelled and failed jobs again."""
+        """Queue a sweep's cancelled and failed jobs again.
+
+        Args:
+            sweep: The sweep, or its id.
+        """
         self._transport.change("POST", _at("sweeps", sweep, "resume"), if_done_before=409)
         return self.sweep(sweep)
 
     def delete_sweep(self, sweep: Sweep | str) -> None:
+        """Remove an ended sweep with its jobs.
+
+        Args:
+            sweep: The sweep, or its id.
+        """
         self._transport.change("DELETE", _at("sweeps", sweep), if_done_before=404)
 
     def upload(
@@ -189,9 +316,15 @@ class Client:
         folders: Folders | None = None,
         on_progress: Progress = lambda done, total: None,
     ) -> Dataset:
-        """A folder, zip, tar or npz. Returns the dataset, whose `id` a spec can name.
+        """Send labelled images, and return the dataset, whose `id` a spec can name.
 
-        `folders` is `merge` if `day0/cat` and `day1/cat` are one class, and `separate` if two.
+        Args:
+            path: A folder, zip or tar with a folder for each class, or an npz.
+            name: For people to read. By default, the name of the path.
+            seed: Decides the split.
+            folders: Whether `day0/cat` and `day1/cat` are one class (`"merge"`) or two
+                (`"separate"`).
+            on_progress: Called with the bytes so far, and the bytes in all.
         """
         source = Path(path).expanduser()
         query = {"name": source.resolve().name[:200] if name is None else name, "seed": seed}
@@ -206,12 +339,19 @@ class Client:
         return dataset
 
     def datasets(self) -> Iterator[DatasetSummary]:
+        """The built-in datasets, and then the uploads, the newest first."""
         return self._pages("/datasets")
 
     def delete_dataset(self, dataset: DatasetSummary | str) -> None:
+        """Remove an upload that no queued or running job uses.
+
+        Args:
+            dataset: The dataset, or its id.
+        """
         self._transport.change("DELETE", _at("datasets", dataset), if_done_before=404)
 
     def workers(self) -> list[Worker]:
+        """The live workers, and what each runs."""
         return cast(list[Worker], self._get("/workers")["items"])
 
     def health(self) -> dict[str, Any]:
@@ -284,18 +424,3 @@ def _curves(document: Mapping[str, Any]) -> Curves:
         name: {"steps": series["steps"], "values": [float(value) for value in series["values"]]}
         for name, series in document["series"].items()
     }
-
-
-def _events_of(answer: httpx.Response) -> Iterator[tuple[str, Event]]:
-    """With their ids. An event that was cut off has no blank line after it, and is dropped."""
-    fields: dict[str, str] = {}
-    rest = b""
-    # Not `iter_lines`, which also splits at separators that a job's name may hold.
-    for chunk in answer.iter_bytes():
-        *lines, rest = (rest + chunk).split(b"\n")
-        for line in lines:
-            if line:
-                name, _, fields[name] = line.decode().partition(": ")
-            elif name := fields.pop("event", ""):
-                data = json.loads(fields["data"])
-                yield fields["id"], Event(name, _curves(data) if name == "points" else data)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from stepsmith.status import Phase, Status
+from stepsmith.formats.status import Phase, Status
 
 
 class JobError(TypedDict):

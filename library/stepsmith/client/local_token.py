@@ -15,7 +15,7 @@ from typing import NamedTuple
 import httpx
 import psutil
 
-from stepsmith import paths
+from stepsmith.core import paths
 
 LOCALHOST = ("127.0.0.1", "::1")
 _FOLDER = "tokens"

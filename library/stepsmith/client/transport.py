@@ -1,13 +1,13 @@
 """Requests that outlast a restart of the server or its database."""
 
-import random
-import time
+import math
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import httpx
+import tenacity
 
 from stepsmith.client.local_token import LOCALHOST, LocalTokenAuth, is_loopback
 from stepsmith.errors import ServiceError
@@ -69,28 +69,23 @@ class Transport:
         self.retried(once)
 
     def retried(self, action: Callable[[], T]) -> T:
-        pauses = self.pauses()
-        while True:
-            try:
-                return action()
-            except ServiceError as error:
-                pauses(error)
-
-    def pauses(self) -> Callable[[ServiceError], None]:
-        """For one outage: sleeps, longer each time, or raises an error that waiting cannot mend."""
+        """Repeat it through one outage, which is timed from its first failure."""
         failures: list[float] = []
 
-        def pause(error: ServiceError) -> None:
-            failures.append(time.monotonic())
+        def is_out_of_patience(state: tenacity.RetryCallState) -> bool:
+            failures.append(state.seconds_since_start or 0.0)
             # A server that has never answered is more likely not running than restarting.
-            patience = self._patience
-            if not self._has_answered:
-                patience = min(patience, _FIRST_CONTACT_SECONDS)
-            if error.status not in (None, *_PASSING) or failures[-1] - failures[0] >= patience:
-                raise error
-            time.sleep(min(0.1 * 2 ** min(len(failures), 6), 5) * random.uniform(0.5, 1))
+            patience = min(
+                self._patience, math.inf if self._has_answered else _FIRST_CONTACT_SECONDS
+            )
+            return failures[-1] - failures[0] >= patience
 
-        return pause
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            stop=is_out_of_patience,
+            wait=tenacity.wait_random_exponential(0.2, min=0.1, max=5),
+            reraise=True,
+        )(action)
 
     @contextmanager
     def opened(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
@@ -110,6 +105,10 @@ class Transport:
 
 def new_key() -> dict[str, str]:
     return {"Idempotency-Key": uuid.uuid4().hex}
+
+
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, ServiceError) and error.status in (None, *_PASSING)
 
 
 def _refusal(answer: httpx.Response) -> ServiceError:

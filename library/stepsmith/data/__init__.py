@@ -1,1 +1,1 @@
-"""Datasets, and the one path from an image to a network's input."""
+"""Datasets, and the reading of a user's files into them."""

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from stepsmith.core.rule import Rule
+from stepsmith.errors import InputError
 from stepsmith.rules.adafactor import Adafactor
 from stepsmith.rules.adam import Adam
-from stepsmith.rules.base import ClassicRule, Rule
+from stepsmith.rules.base import ClassicRule
 from stepsmith.rules.coordinate_lstm import CoordinateLstm
 from stepsmith.rules.learned_rate import LearnedRate
 from stepsmith.rules.meta_lstm import MetaLstm
@@ -14,13 +16,17 @@ from stepsmith.rules.muon import Muon
 from stepsmith.rules.sgd import Sgd
 from stepsmith.rules.tensor_lstm import TensorLstm
 from stepsmith.spec.classic import SETTINGS
+from stepsmith.spec.fields import kind_of
 from stepsmith.spec.methods import (
+    AdafactorSpec,
+    AdamSpec,
     CoordinateLstmSpec,
     MamlSpec,
     MetaLstmSpec,
     MetaSgdSpec,
     MethodSpec,
     PrototypesSpec,
+    SgdSpec,
     TensorLstmSpec,
 )
 
@@ -38,18 +44,35 @@ def classic_rule(
     return _CLASSIC_RULES[kind](learning_rate, SETTINGS[kind].model_validate(settings))
 
 
-def rule_for(method: MethodSpec) -> Rule:
-    if isinstance(method, MetaLstmSpec):
-        return MetaLstm(method)
-    if isinstance(method, MetaSgdSpec):
-        return MetaSgd(method.learning_rate)
-    if isinstance(method, MamlSpec):
-        return classic_rule("sgd", method.learning_rate, {})
-    if isinstance(method, PrototypesSpec):
-        return classic_rule("sgd", 0.0, {})  # it is unrolled for no steps
-    if isinstance(method, CoordinateLstmSpec):
-        return CoordinateLstm(method)
-    if isinstance(method, TensorLstmSpec):
-        return TensorLstm(method)
+def _with_learned_rate(method: SgdSpec | AdamSpec | AdafactorSpec) -> Rule:
     settings = method.model_dump(include=set(SETTINGS[method.kind].model_fields))
     return LearnedRate(classic_rule(method.kind, method.learning_rate, settings), method.schedule)
+
+
+RULES: dict[type[MethodSpec], Callable[[Any], Rule]] = {
+    MetaLstmSpec: MetaLstm,
+    MamlSpec: lambda method: classic_rule("sgd", method.learning_rate, {}),
+    MetaSgdSpec: lambda method: MetaSgd(method.learning_rate),
+    PrototypesSpec: lambda method: classic_rule("sgd", 0.0, {}),  # It is unrolled for no steps.
+    CoordinateLstmSpec: CoordinateLstm,
+    TensorLstmSpec: TensorLstm,
+    SgdSpec: _with_learned_rate,
+    AdamSpec: _with_learned_rate,
+    AdafactorSpec: _with_learned_rate,
+}
+"""Every method that a spec can name, and how its rule is made."""
+
+
+def rule_for(method: MethodSpec) -> Rule:
+    return RULES[type(method)](method)
+
+
+def method_model(kind: str) -> type[MethodSpec]:
+    models = {kind_of(model): model for model in RULES}
+    if kind not in models:
+        raise InputError(f"{kind!r} is no method; there are {', '.join(map(str, models))}")
+    return models[kind]
+
+
+def parse_method(method: Mapping[str, Any]) -> MethodSpec:
+    return method_model(method["kind"]).model_validate(method)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
+from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
 from stepsmith.rules.base import ClassicRule, safe_sqrt
 from stepsmith.spec.classic import AdamSettings
 

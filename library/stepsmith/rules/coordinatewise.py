@@ -10,7 +10,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from stepsmith.arrays import Array, Namespace, Shape
+from stepsmith.core.arrays import Array, Namespace, Shape
 
 _ALIGNMENT = 16  # TensorFlow splits off rows without copying only if each starts on 64 bytes
 

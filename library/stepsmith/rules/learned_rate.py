@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
-from stepsmith.rules.base import ClassicRule, Rule, Signal, schedule_factor
+from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
+from stepsmith.core.rule import Rule, Signal
+from stepsmith.rules.base import ClassicRule, schedule_factor
 from stepsmith.spec.base import Schedule
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from stepsmith.arrays import Array, Namespace, Shape
+from stepsmith.core.arrays import Array, Namespace, Shape
 from stepsmith.rules.base import safe_sqrt
 
 _A, _B, _C = 3.4445, -4.775, 2.0315  # Jordan et al., 2024

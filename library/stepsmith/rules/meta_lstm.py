@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
-from stepsmith.rules.base import Rule, Signal
+from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
+from stepsmith.core.rule import Rule, Signal
 from stepsmith.rules.coordinatewise import (
     from_row,
     log_and_sign,

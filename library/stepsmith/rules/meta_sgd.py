@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
-from stepsmith.rules.base import Rule, Signal
+from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
+from stepsmith.core.rule import Rule, Signal
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
+from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
 from stepsmith.rules.adam import Adam
 from stepsmith.rules.base import ClassicRule
 from stepsmith.rules.matrices import matrix_shape, orthogonalised

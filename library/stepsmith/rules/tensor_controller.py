@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stepsmith.arrays import Array, NamedArrays, Namespace
-from stepsmith.rules.base import Signal, progress_at
+from stepsmith.core.arrays import Array, NamedArrays, Namespace
+from stepsmith.core.rule import Signal
+from stepsmith.rules.base import progress_at
 from stepsmith.rules.coordinatewise import lstm_step
 
 BETA_2 = 0.98

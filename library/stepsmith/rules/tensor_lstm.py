@@ -15,9 +15,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stepsmith.arrays import Array, NamedArrays, Namespace, Shape
+from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
+from stepsmith.core.rule import Rule, Signal
 from stepsmith.rules import tensor_controller as controller
-from stepsmith.rules.base import Rule, Signal, safe_sqrt
+from stepsmith.rules.base import safe_sqrt
 from stepsmith.rules.matrices import matrix_shape, orthogonalised
 from stepsmith.rules.tensor_controller import BETA_2, Choice, Sums
 from stepsmith.spec.methods import TensorLstmSpec

@@ -1,7 +1,6 @@
-"""The job spec: what to meta-train, on what, and how to judge it."""
+"""The job spec: what to meta-train, on what, and how to judge it. It knows no data or task kind."""
 
 from stepsmith.spec.job import JobSpec
-from stepsmith.spec.parsing import parse_spec
 from stepsmith.spec.reading import MAX_SPEC_BYTES, SpecSource, read_spec
 
-__all__ = ["MAX_SPEC_BYTES", "JobSpec", "SpecSource", "parse_spec", "read_spec"]
+__all__ = ["MAX_SPEC_BYTES", "JobSpec", "SpecSource", "read_spec"]

@@ -1,3 +1,5 @@
+"""What the sections of a spec are made of."""
+
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -9,6 +11,12 @@ class Section(BaseModel):
     )
 
 
+class TaskSpec(Section):
+    """Each task kind has a `task` section of its own, which derives from this."""
+
+    kind: str
+
+
 def _refuse_booleans(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number, not true or false")
@@ -17,6 +25,7 @@ def _refuse_booleans(value: Any) -> Any:
 
 Integer = Annotated[int, BeforeValidator(_refuse_booleans)]
 Number = Annotated[float, BeforeValidator(_refuse_booleans)]
+Count = Annotated[Integer, Field(ge=1, le=100_000)]
 Name = Annotated[str, Field(min_length=1, max_length=4096)]
 Schedule = Literal["constant", "cosine", "linear"]
 

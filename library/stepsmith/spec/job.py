@@ -1,16 +1,15 @@
-"""The whole spec. Defaults that depend on the task or the data are in `defaults`."""
+"""The whole spec. `jobs.schema` narrows its task and method to the kinds that there are."""
 
 import unicodedata
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field, SerializeAsAny
 
-from stepsmith.spec.base import Integer, Name, Section
+from stepsmith.spec.base import Integer, Name, Section, TaskSpec
 from stepsmith.spec.estimators import EstimatorSpec
 from stepsmith.spec.methods import MethodSpec
 from stepsmith.spec.models import ModelSpec
 from stepsmith.spec.outer import EvaluationSpec, OuterSpec
-from stepsmith.spec.tasks import TaskSpec
 
 
 def _one_line_of_text(name: str) -> str:
@@ -45,10 +44,10 @@ class JobSpec(Section):
     """Where it trains. `auto` takes a GPU if one is free."""
     init_from: Name | None = None
     """The job whose φ this one starts from, or `pretrained`. Locally, a weights file."""
-    task: TaskSpec
+    task: SerializeAsAny[TaskSpec]
     model: ModelSpec | None = None
-    """The network of a `few_shot` or `sinusoid` task."""
-    method: MethodSpec = _section()
+    """The network of a task that learns a start."""
+    method: SerializeAsAny[MethodSpec] = _section()
     estimator: EstimatorSpec = _section()
     outer: OuterSpec = _section()
     evaluation: EvaluationSpec = _section()

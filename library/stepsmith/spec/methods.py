@@ -1,6 +1,6 @@
 """The `method` section: the inner update rule, and how it is unrolled."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -11,9 +11,16 @@ from stepsmith.spec.models import Adapt
 MAX_INNER_STEPS = 100_000
 
 
-class _Method(Section):
-    task_kinds: ClassVar[tuple[str, ...]] = ("few_shot", "sinusoid", "optimizer")
+Role = Literal["adapts", "takes_class_means", "optimizes"]
+"""What a rule can do for a task: adapt a learned start, keep it as it is, or train any network."""
 
+
+class MethodSpec(Section):
+    """Each rule has a `method` section of its own, which derives from this."""
+
+    roles: ClassVar[frozenset[Role]] = frozenset({"adapts", "optimizes"})
+
+    kind: str
     inner_steps: Integer = Field(5, ge=1, le=MAX_INNER_STEPS)
     """Steps that the rule takes on each task. For `optimizer`, the longest `task.horizon`."""
     adapt: Adapt = "all"
@@ -24,10 +31,10 @@ class _Method(Section):
     """Whether the meta-gradient also flows through the loss and gradient that the rule reads."""
 
 
-class MetaLstmSpec(_Method):
+class MetaLstmSpec(MethodSpec):
     """The LSTM meta-learner of Ravi and Larochelle (2017)."""
 
-    task_kinds = ("few_shot", "sinusoid")
+    roles = frozenset({"adapts"})
 
     kind: Literal["meta_lstm"]
     hidden_size: Integer = Field(4, ge=0, le=128)
@@ -44,10 +51,10 @@ class MetaLstmSpec(_Method):
     """Multiplies the gradient before the rule reads it."""
 
 
-class MamlSpec(_Method):
+class MamlSpec(MethodSpec):
     """Model-agnostic meta-learning (Finn et al., 2017): only the start is learned."""
 
-    task_kinds = ("few_shot", "sinusoid")
+    roles = frozenset({"adapts"})
 
     kind: Literal["maml"]
     second_order: bool = True
@@ -56,10 +63,10 @@ class MamlSpec(_Method):
     """The fixed inner rate."""
 
 
-class MetaSgdSpec(_Method):
+class MetaSgdSpec(MethodSpec):
     """Meta-SGD (Li et al., 2017): the start, and a rate for each coordinate."""
 
-    task_kinds = ("few_shot", "sinusoid")
+    roles = frozenset({"adapts"})
 
     kind: Literal["meta_sgd"]
     second_order: bool = True
@@ -68,10 +75,10 @@ class MetaSgdSpec(_Method):
     """Where the learned rates start."""
 
 
-class PrototypesSpec(_Method):
+class PrototypesSpec(MethodSpec):
     """Prototypical networks (Snell et al., 2017): the class-mean head, and no inner steps."""
 
-    task_kinds = ("few_shot",)
+    roles = frozenset({"takes_class_means"})
 
     kind: Literal["prototypes"]
     inner_steps: Literal[0] = 0
@@ -80,10 +87,10 @@ class PrototypesSpec(_Method):
     second_order: Literal[False] = False
 
 
-class CoordinateLstmSpec(_Method):
+class CoordinateLstmSpec(MethodSpec):
     """The coordinate-wise LSTM optimizer of Andrychowicz et al. (2016)."""
 
-    task_kinds = ("optimizer",)
+    roles = frozenset({"optimizes"})
 
     kind: Literal["coordinate_lstm"]
     hidden_size: Integer = Field(20, ge=1, le=128)
@@ -94,17 +101,17 @@ class CoordinateLstmSpec(_Method):
     """Multiplies the LSTM's output."""
 
 
-class TensorLstmSpec(_Method):
+class TensorLstmSpec(MethodSpec):
     """One small LSTM state for each tensor chooses its step size and its mix of directions."""
 
-    task_kinds = ("optimizer",)
+    roles = frozenset({"optimizes"})
 
     kind: Literal["tensor_lstm"]
     hidden_size: Integer = Field(8, ge=1, le=128)
     """Units of the LSTM."""
 
 
-class _LearnedRate(_Method):
+class _LearnedRate(MethodSpec):
     schedule: Schedule = "constant"
     """How the rate changes over the inner steps."""
 
@@ -131,20 +138,6 @@ class AdafactorSpec(_LearnedRate, AdafactorSettings):
     kind: Literal["adafactor"]
     learning_rate: Number | None = Field(0.1, gt=0)
     """Where the learned rate starts. `null` learns a multiple of the relative step."""
-
-
-MethodSpec = Annotated[
-    MetaLstmSpec
-    | MamlSpec
-    | MetaSgdSpec
-    | PrototypesSpec
-    | CoordinateLstmSpec
-    | TensorLstmSpec
-    | SgdSpec
-    | AdamSpec
-    | AdafactorSpec,
-    Field(discriminator="kind"),
-]
 
 
 def has_same_phi(a: MethodSpec, b: MethodSpec) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Discriminator, Field, Tag
 
-from stepsmith.arrays import Shape
+from stepsmith.core.arrays import Shape
 from stepsmith.spec.base import Integer, Section
 
 Norm = Literal["layer", "batch", "conditional_layer", "none"]

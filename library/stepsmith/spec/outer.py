@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, TypeAdapter, ValidationInfo, field_validator
 
 from stepsmith.spec.base import Integer, Number, Schedule, Section, with_defaults
 from stepsmith.spec.classic import SETTINGS
 
 Steps = Annotated[Integer, Field(ge=0, le=10_000_000)]
+STEP_COUNT: TypeAdapter[int] = TypeAdapter(Steps)
 BaselineName = Literal[
     "adam",
     "adafactor",

@@ -1,1 +1,1 @@
-"""Meta-training: estimate a gradient for φ, apply it, validate, and keep the best."""
+"""Meta-training and evaluation, for any task kind."""

@@ -1,7 +1,7 @@
 """How a run reports to whoever started it."""
 
-from stepsmith.training.state import TrainingState
-from stepsmith.weights import Weights
+from stepsmith.formats.checkpoint import TrainingState
+from stepsmith.formats.weights import Weights
 
 
 class Stopped(Exception):  # noqa: N818

@@ -3,32 +3,29 @@
 import logging
 import math
 import time
-from typing import Any, cast
+from importlib.metadata import version
+from itertools import count
+from typing import Any
 
 import numpy as np
 
-from stepsmith.arrays import NamedArrays
+from stepsmith.core.arrays import NamedArrays
+from stepsmith.core.executor import Threads
+from stepsmith.core.runtime import device_name, tf
 from stepsmith.errors import DivergedError
-from stepsmith.evaluation.adaptation import AdaptationEvaluator
-from stepsmith.evaluation.caveats import caveats_of
-from stepsmith.evaluation.journal import Journal
-from stepsmith.evaluation.optimizers import OptimizerEvaluator
-from stepsmith.executor import Threads
-from stepsmith.resources import Resources
-from stepsmith.result import Protocol, Result
-from stepsmith.runtime import device_name, tf
-from stepsmith.series import metric_of
-from stepsmith.spec import JobSpec
+from stepsmith.formats.checkpoint import Best, TrainingState
+from stepsmith.formats.result import Protocol, Result
+from stepsmith.formats.weights import Header, Metadata, Weights
+from stepsmith.formats.wording import divergences
+from stepsmith.resources.base import Resources
+from stepsmith.resources.naming import earlier_weights, shared_name, shared_weights_name
+from stepsmith.spec.job import JobSpec
 from stepsmith.spec.methods import has_same_phi
-from stepsmith.spec.named import earlier_weights
-from stepsmith.tasks import family_for
-from stepsmith.tasks.adaptation import AdaptationFamily
-from stepsmith.tasks.optimizer import OptimizerFamily
+from stepsmith.training.journal import Journal
 from stepsmith.training.observer import Observer, Stopped
-from stepsmith.training.provenance import Provenance
-from stepsmith.training.state import Best, TrainingState
+from stepsmith.training.recipe import Recipe
+from stepsmith.training.study import StudyInputs
 from stepsmith.training.trainer import Trainer
-from stepsmith.weights import Weights
 
 log = logging.getLogger(__name__)
 
@@ -36,44 +33,34 @@ log = logging.getLogger(__name__)
 LARGEST_SOUND_WEIGHT = 1e4
 
 _CHECKPOINT_SECONDS, _ITEMS_SAVED_IN_A_SECOND = 1.0, 200
+_VERSIONS = {
+    "stepsmith": version("stepsmith"),
+    "tensorflow": tf.__version__,
+    "numpy": np.__version__,
+}
 
 
 class Run:
     def __init__(
-        self, spec: JobSpec, observer: Observer, resources: Resources | None = None
+        self, recipe: Recipe, spec: JobSpec, observer: Observer, resources: Resources
     ) -> None:
-        self._spec, self._observer = spec, observer
-        self._device, resources = device_name(spec.device), resources or Resources()
+        self._recipe, self._spec, self._observer = recipe, spec, observer
+        self._device, self._metric = device_name(spec.device), recipe.metric(dict(spec.task))
+        self._earlier = earlier = earlier_weights(spec.init_from, resources)
         with tf.device(self._device):
-            self.family = family_for(spec, resources)
-        self._latest: TrainingState | None = None
-        earlier = earlier_weights(spec.init_from, resources)
-        self._provenance = Provenance(spec, self.family, earlier)
-        family, on_progress = self.family, self._on_progress
-        self._trainer = trainer = Trainer(spec, family, self._device, earlier, on_progress)
-        self._earlier, start_spec = earlier, spec
-        if earlier and not has_same_phi(spec.method, method := earlier.metadata.spec.method):
-            start_spec = spec.model_copy(update={"method": method})
-        self._evaluator = (
-            OptimizerEvaluator(spec, family, trainer.stepper, trainer.scorer, on_progress)
-            if isinstance(family, OptimizerFamily)
-            else AdaptationEvaluator(
-                spec,
-                lambda each: cast(
-                    AdaptationFamily, family if each is spec else family_for(each, resources)
-                ),
-                start_spec,
-                on_progress,
+            self.study = study = recipe.study(
+                StudyInputs(spec, self._metric, resources, earlier, self._device, self._on_progress)
             )
-        )
-        self._begins_as_its_start = bool(earlier) and start_spec is spec
-        self._executor = Threads(self._evaluator.work, self._device)
+        self._executor = Threads(study.work, self._device, self._on_progress)
+        self.trainer = Trainer(spec, study.family, self._executor, earlier)
+        self._header = Header.of(spec, study.provenance.preprocessing)
+        self._latest: TrainingState | None = None
 
     def train(self, state: TrainingState | None = None) -> TrainingState:
         """Go on from a checkpoint, or from the start. However it ends, the best φ is kept."""
         outer, began = self._spec.outer, time.monotonic()
         with tf.device(self._device):
-            state = previous = state or self._trainer.initial_state()
+            state = previous = state or self.trainer.initial_state()
             if outer.steps:
                 log.info("Training from step %d to %d on %s", state.step, outer.steps, self._device)
             try:
@@ -102,25 +89,26 @@ class Run:
     def evaluate(self, state: TrainingState) -> Result:
         sizes, began, weights = self._spec.evaluation, time.monotonic(), self.weights(state)
         log.info("Testing the weights of step %d on %d tasks", weights.metadata.step, sizes.tasks)
+        provenance, earlier = self.study.provenance, self._earlier
+        began_as_it = earlier is not None and has_same_phi(self._spec.method, earlier.header.method)
         protocol = Protocol(
             transductive=False,
-            unseen_classes=self._provenance.tests_unseen_classes(),
-            test_examples=self._provenance.test_examples(),
-            split_digest=self._provenance.split_digest,
+            unseen_classes=provenance.unseen_classes,
+            test_examples=provenance.test_examples,
+            split_digest=provenance.split_digest,
             tuning_tasks=sizes.tuning_tasks,
             weights_step=weights.metadata.step,
-            gained_nothing=self._begins_as_its_start and state.step > weights.metadata.step == 0,
+            gained_nothing=began_as_it and state.step > weights.metadata.step == 0,
         )
-        phis = {"learned": (state.best or state).phi, "untrained": self._trainer.untrained_phi()}
-        phis |= {"start": self._earlier.phi} if self._earlier else {}
-        metric = metric_of(dict(self._spec.task))
+        phis = {"learned": (state.best or state).phi, "untrained": self.trainer.untrained_phi()}
+        phis |= {"start": earlier.phi} if earlier else {}
         result = Result(
             **self._compare(state, phis),
-            metric=metric.name,
-            higher_is_better=metric.higher_is_better,
+            metric=self._metric.name,
+            higher_is_better=self._metric.higher_is_better,
             protocol=protocol,
         )
-        result.caveats = [*self._provenance.caveats, *caveats_of(result)]
+        result.caveats = [*provenance.caveats, *self.study.caveats(result), *divergences(result)]
         log.info("Evaluated for %.0f s", time.monotonic() - began)
         return result
 
@@ -141,7 +129,7 @@ class Run:
 
         self._observer.on_evaluation(0.0, None)
         try:
-            fields = self._evaluator.compare(Journal(self._executor, finished, on_progress), phis)
+            fields = self.study.compare(Journal(self._executor, finished, on_progress), phis)
         except (Stopped, KeyboardInterrupt):
             save()
             raise
@@ -151,12 +139,25 @@ class Run:
     def weights(self, state: TrainingState) -> Weights:
         """The best φ on validation; before the first validation, the latest."""
         chosen = state.best or state
-        metadata = self._provenance.metadata(chosen.step)
-        return Weights({name: np.asarray(value) for name, value in chosen.phi.items()}, metadata)
+        metadata = Metadata(
+            spec=self._shared_spec(),
+            dataset_digest=self.study.provenance.split_digest,
+            seen=list(self.study.provenance.seen),
+            step=chosen.step,
+            versions=_VERSIONS,
+        )
+        phi = {name: np.asarray(value) for name, value in chosen.phi.items()}
+        return Weights(phi, self._header, metadata)
+
+    def _shared_spec(self) -> dict[str, Any]:
+        """Weights are passed around, so they hold no local path."""
+        spec, places = self._spec.model_dump(mode="json"), count()
+        task = self._recipe.renamed(spec["task"], lambda name: shared_name(name, next(places)))
+        return spec | {"task": task, "init_from": shared_weights_name(spec["init_from"])}
 
     def _step(self, state: TrainingState, previous: TrainingState) -> TrainingState:
         outer = self._spec.outer
-        after, points, largest_weight = self._trainer.step(state)
+        after, points, largest_weight = self.trainer.step(state)
         is_due = after.step % outer.validate_every == 0 or after.step == outer.steps
         if is_due and not _divergence(points, largest_weight):
             after, validation_points = self._validate(after)
@@ -177,12 +178,12 @@ class Run:
 
         So does the first φ, in case those two are past saving.
         """
-        for candidate in (previous, state, self._trainer.initial_state()):
+        for candidate in (previous, state, self.trainer.initial_state()):
             state = state._replace(best=self._validate(candidate._replace(best=state.best))[0].best)
         return state
 
     def _validate(self, state: TrainingState) -> tuple[TrainingState, dict[str, float]]:
-        means, merit = self._evaluator.validate(self._executor, state.phi)
+        means, merit = self.study.validate(self._executor, state.phi)
         points = {f"validation_{name}": value for name, value in means.items()}
         log.info("Step %d: %s", state.step, ", ".join(f"{k} {v:.4g}" for k, v in points.items()))
         if state.best is None or merit > state.best.merit:
@@ -191,10 +192,11 @@ class Run:
 
     def _rates(self) -> str:
         """The fields that set the size of the outer and the inner steps."""
-        fields = ("outer.learning_rate", "method.learning_rate", "method.input_bias")
+        outer, method = dict(self._spec.outer), dict(self._spec.method)
         values = {
-            field: dict(dict(self._spec)[field.split(".")[0]]).get(field.split(".")[1])
-            for field in fields
+            "outer.learning_rate": outer["learning_rate"],
+            "method.learning_rate": method.get("learning_rate"),
+            "method.input_bias": method.get("input_bias"),
         }
         named = [f"{field} (now {value:g})" for field, value in values.items() if value is not None]
         return ", or a lower ".join(named) or "outer.learning_rate"

@@ -2,26 +2,23 @@
 
 import logging
 import zlib
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from stepsmith.arrays import Array, NamedArrays
-from stepsmith.estimators import estimator_for
-from stepsmith.estimators.base import Estimate
-from stepsmith.optimizer_runs import Scorer, Stepper
-from stepsmith.parallel import on_all_cores
-from stepsmith.randomness import generator
+from stepsmith.core.arrays import Array, NamedArrays
+from stepsmith.core.executor import Executor
+from stepsmith.core.phi import START, first_phi
+from stepsmith.core.rule import Signal
+from stepsmith.core.runtime import compiled, tf, xp
+from stepsmith.core.task import TaskFamily
+from stepsmith.formats.checkpoint import TrainingState
+from stepsmith.formats.weights import Weights
 from stepsmith.rules import classic_rule, rule_for
-from stepsmith.rules.base import Signal, schedule_factor
-from stepsmith.runtime import compiled, tf, xp
+from stepsmith.rules.base import schedule_factor
 from stepsmith.spec import JobSpec
 from stepsmith.spec.methods import has_same_phi
-from stepsmith.tasks.adaptation import START
-from stepsmith.tasks.base import TaskFamily
-from stepsmith.training.state import TrainingState
-from stepsmith.weights import Weights
+from stepsmith.training.estimator import Estimate
 
 log = logging.getLogger(__name__)
 
@@ -36,33 +33,23 @@ class Step(NamedTuple):
 
 class Trainer:
     def __init__(
-        self,
-        spec: JobSpec,
-        family: TaskFamily,
-        device: str = "/CPU:0",
-        earlier: Weights | None = None,
-        on_progress: Callable[[], None] = lambda: None,
+        self, spec: JobSpec, family: TaskFamily, executor: Executor, earlier: Weights | None = None
     ) -> None:
-        self._spec, self._family, self._device, self._earlier = spec, family, device, earlier
+        self._spec, self._family, self._executor, self._earlier = spec, family, executor, earlier
         # Under the same seed, a job that extends another must not draw its tasks again.
         self._first_task = 1 + (zlib.crc32(earlier.to_bytes()) if earlier else 0)
-        self._on_progress, outer = on_progress, spec.outer
-        # Validation shares these, and with them what they have compiled.
-        self.stepper, self.scorer = Stepper(rule_for(spec.method)), Scorer()
-        self._estimator = estimator_for(spec, family, self.stepper, self.scorer, device)
+        outer = spec.outer
         self._outer_rule = classic_rule(outer.optimizer, outer.learning_rate, outer.settings)
         self._apply = compiled(self._apply_estimate)
 
     def untrained_phi(self) -> NamedArrays:
-        rng = generator(self._spec.seed, "phi")
-        phi = self._family.random_start(rng)
-        phi |= self.stepper.rule.initial_phi(rng, self._family.shapes)
-        return {name: tf.constant(phi[name], tf.float32) for name in sorted(phi)}
+        phi = first_phi(rule_for(self._spec.method), self._spec.seed, self._family)
+        return {name: tf.constant(value) for name, value in phi.items()}
 
     def initial_state(self) -> TrainingState:
         phi = self.untrained_phi()
         if earlier := self._earlier:
-            keeps_rule = has_same_phi(self._spec.method, earlier.metadata.spec.method)
+            keeps_rule = has_same_phi(self._spec.method, earlier.header.method)
             if not keeps_rule:
                 log.warning("The method differs from that of init_from: only its start is kept")
             phi |= {k: v for k, v in earlier.phi.items() if keeps_rule or k.startswith(START)}
@@ -73,13 +60,9 @@ class Trainer:
         step = state.step + 1
         size = self._spec.outer.meta_batch
         first = self._first_task + state.step * size
-
-        def at(place: int) -> tuple[Estimate, NamedArrays]:
-            self._on_progress()
-            memory = state.memories[place] if state.memories else {}
-            return self._estimator.estimate(state.phi, first + place, memory)
-
-        estimates, memories = zip(*on_all_cores(at, range(size), self._device), strict=True)
+        memories = state.memories or ({},) * size
+        items = [{"index": first + place, "memory": memories[place]} for place in range(size)]
+        estimates, memories = zip(*self._executor.map("estimate", state.phi, items), strict=True)
         phi, outer_state, points, largest_weight = self._apply(
             state.phi, state.outer_state, list(estimates), np.float32(step)
         )

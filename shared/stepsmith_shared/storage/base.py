@@ -1,7 +1,5 @@
 """What the service needs of storage. Every failure is a `StorageError`."""
 
-import logging
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -9,8 +7,7 @@ from typing import IO, Protocol, TypeVar
 
 from stepsmith_shared.disk import NO_ROOM
 from stepsmith_shared.errors import DiskFullError, MissingFileError, StorageError
-
-log = logging.getLogger(__name__)
+from stepsmith_shared.retrying import retried
 
 T = TypeVar("T")
 
@@ -52,12 +49,9 @@ def explained(
 
 def patiently(action: Callable[[], T], seconds: float) -> T:
     """Wait for storage that is full or away, so that a short outage fails no job."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return action()
-        except StorageError as error:
-            if isinstance(error, MissingFileError) or time.monotonic() >= deadline:
-                raise
-            log.warning("Waiting: %s", error)
-            time.sleep(1)
+    return retried(
+        action,
+        lambda error: isinstance(error, StorageError) and not isinstance(error, MissingFileError),
+        lambda error: f"Waiting: {error}",
+        seconds,
+    )

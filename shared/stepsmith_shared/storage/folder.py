@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from stepsmith import paths as local_paths
+from stepsmith.core import paths as local_paths
 from stepsmith_shared.storage.base import explained
 
 

@@ -7,11 +7,12 @@ import { resultCards } from "../verdict.js";
 
 export function jobPage(view, { id }) {
   const path = `/jobs/${id}`, live = curves(view.signal);
-  let result, log;
+  let result, log, kinds;
 
   async function load() {
     const job = await call(path);
     if (job.status === "succeeded") result ??= resultCards(await call(`${path}/result`), view.signal);
+    kinds ??= (await call("/kinds")).items;
     log ??= logFold(path, job.status === "failed");
     return job;
   }
@@ -20,7 +21,7 @@ export function jobPage(view, { id }) {
     h("div", {}, heading(job, refresh)),
     result,
     job.spec.outer.steps > 0 && live.element,
-    card(null, usage(job, path)),
+    card(null, usage(job, path, kinds)),
     folded("Spec", preformatted(JSON.stringify(job.spec, null, 2))),
     log.element,
   ];
@@ -74,24 +75,9 @@ function logFold(path, startsOpen) {
   return { element, refresh };
 }
 
-const LINES = {
-  few_shot: [
-    "# Paths, PIL images or arrays, with any labels.",
-    'classifier = learned.adapt(["cat.png", "dog.png"], ["cat", "dog"])',
-    'print(classifier.predict(["unknown.png"]))',
-  ],
-  optimizer: [
-    "# total_steps is epochs × batches. In Keras:",
-    "model.compile(learned.keras_optimizer(total_steps=1000), loss)",
-    "# Or in PyTorch:",
-    "optimizer = learned.torch_optimizer(model.parameters(), total_steps=1000)",
-  ],
-  sinusoid: ["print(learned.evaluate(shots=5).summary)"],
-};
-
-function usage({ id, spec, has_weights, weights_step }, path) {
+function usage({ id, spec, has_weights, weights_step }, path, kinds) {
   const download = (href, name, text, more = "") => h("a", { class: `button ${more}`, href, download: name }, text);
-  const lines = ["import stepsmith", "", `learned = stepsmith.load("${id}.safetensors")`, ...(LINES[spec.task.kind] ?? [])];
+  const lines = ["import stepsmith", "", `learned = stepsmith.load("${id}.safetensors")`, kinds.find(({ name }) => name === spec.task.kind).usage];
   return [
     row(
       h("h2", {}, "Use this φ"),

@@ -90,8 +90,8 @@ async function ownStart(query) {
   if (query.has("dataset")) return { name: "", label: "your dataset", spec: defaultJobOn(query.get("dataset")) };
   if (!query.has("from")) return null;
   const { spec } = await call(`/jobs/${encodeURIComponent(query.get("from"))}`);
-  // For an optimizer it repeats the horizon, and would have to be changed with it.
-  if (spec.task.kind === "optimizer") delete spec.method.inner_steps;
+  // It repeats a horizon, and would have to be changed with it.
+  if ("horizon" in spec.task) delete spec.method.inner_steps;
   return { name: "", label: "the earlier job", spec };
 }
 

@@ -1,0 +1,1 @@
+"""What the task kinds that learn a start have in common."""

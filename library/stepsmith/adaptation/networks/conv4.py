@@ -1,0 +1,76 @@
+"""The four-block convolutional network of the few-shot literature (Vinyals et al., 2016)."""
+
+import math
+from dataclasses import dataclass
+
+from stepsmith.adaptation.networks.base import NORM_EPSILON, Network
+from stepsmith.core.arrays import Array, NamedArrays
+from stepsmith.core.runtime import is_tracing_for_xla, tf
+
+
+@dataclass(frozen=True)
+class Conv4(Network):
+    padding: str
+
+    def _linear(self, x: Array, kernel: Array) -> Array:
+        return tf.nn.conv2d(x, kernel, 1, "SAME")
+
+    def _pool(self, x: Array) -> Array:
+        if min(x.shape[1:3]) < 2:
+            return x
+        if is_tracing_for_xla():
+            return _pooled_by_maxima(x, self.padding)
+        return tf.nn.max_pool2d(x, 2, 2, self.padding)
+
+    def _batch_norm_block(
+        self,
+        block: int,
+        x: Array,
+        kernel: Array,
+        gain: Array,
+        offset: Array,
+        context: NamedArrays | None,
+    ) -> Array:
+        """The same function as the plain block, by two faster routes."""
+        if block == 0:
+            context = {} if context is None else context
+            if "moments0" not in context:
+                context["moments0"] = _moments_from_patches(x, kernel)
+        elif context is None and x.dtype == tf.float32:  # the fused kernel has no float64
+            y = self._linear(x, kernel)
+            y, _, _ = tf.compat.v1.nn.fused_batch_norm(y, gain, offset, epsilon=NORM_EPSILON)
+            return self._pool(y)
+        return super()._batch_norm_block(block, x, kernel, gain, offset, context)
+
+
+def _pooled_by_maxima(x: Array, padding: str) -> Array:
+    """2×2 max pooling of [images, height, width, channels], with derivatives that suit XLA.
+
+    XLA refuses the first derivative of `max_pool2d` under determinism, and its second derivative
+    compares only 16 bits of each value. In a plain graph `max_pool2d` is exact, and faster.
+    """
+    _, height, width, channels = x.shape
+    if padding == "SAME":
+        x = tf.pad(x, [[0, 0], [0, height % 2], [0, width % 2], [0, 0]], constant_values=-math.inf)
+    rows, columns = x.shape[1] // 2, x.shape[2] // 2
+    windows = tf.reshape(x[:, : 2 * rows, : 2 * columns], [-1, rows, 2, columns, 2, channels])
+    # Like `max_pool2d`, `maximum` gives a tie's gradient to the first; `reduce_max` would split it.
+    left, right = tf.unstack(windows, axis=4)
+    top, bottom = tf.unstack(tf.maximum(left, right), axis=2)
+    return tf.maximum(top, bottom)
+
+
+def _moments_from_patches(images: Array, kernel: Array) -> tuple[Array, Array]:
+    """Mean and variance of a convolution's output, without a pass over that output.
+
+    The output is linear in the image patches, so its moments are μ·k and kᵀΣk. The patches' μ and Σ
+    do not depend on θ: the graph computes them once for all inner steps.
+    """
+    k = tf.reshape(kernel, [-1, kernel.shape[-1]])
+    # Convolving with the identity is several times faster than `extract_patches`.
+    identity = tf.reshape(tf.eye(k.shape[0], dtype=k.dtype), [*kernel.shape[:-1], -1])
+    patches = tf.reshape(tf.nn.conv2d(images, identity, 1, "SAME"), [-1, k.shape[0]])
+    mu = tf.reduce_mean(patches, 0, keepdims=True)
+    centred = patches - mu
+    sigma = tf.matmul(centred, centred, transpose_a=True) / tf.cast(tf.shape(patches)[0], k.dtype)
+    return (mu @ k)[0], tf.reduce_sum(k * (sigma @ k), 0)

@@ -1,0 +1,108 @@
+"""Train and score a φ that holds a start, and compare it with the baselines."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from stepsmith.adaptation.judge import Judge
+from stepsmith.adaptation.runner import Runner, Runs, items_for, runs_from
+from stepsmith.adaptation.task import AdaptationFamily
+from stepsmith.adaptation.tuning import Tuner
+from stepsmith.core.arrays import NamedArrays
+from stepsmith.core.executor import Executor
+from stepsmith.core.unroll import Unroll
+from stepsmith.formats.result import Comparison, Result
+from stepsmith.formats.wording import listed
+from stepsmith.rules import rule_for
+from stepsmith.spec import JobSpec
+from stepsmith.spec.methods import has_same_phi
+from stepsmith.spec.outer import FROM_A_FRESH_NETWORK, FROM_THE_LEARNED_START, UNTUNED
+from stepsmith.training.backprop import Backprop
+from stepsmith.training.baselines import Merit
+from stepsmith.training.journal import Journal
+from stepsmith.training.provenance import Provenance
+from stepsmith.training.study import Study, StudyInputs
+
+log = logging.getLogger(__name__)
+
+
+class AdaptationStudy(Study):
+    family: AdaptationFamily
+
+    def __init__(
+        self, inputs: StudyInputs, family_for: Callable[[JobSpec], AdaptationFamily]
+    ) -> None:
+        spec, earlier = inputs.spec, inputs.earlier
+        self._spec, self._start_spec, self._metric = spec, spec, inputs.metric
+        if earlier and not has_same_phi(spec.method, earlier.header.method):
+            self._start_spec = spec.model_copy(update={"method": earlier.header.method})
+        self.family, self.provenance = family_for(spec), Provenance()
+        unroll = Unroll(rule_for(spec.method), spec.method.inner_steps, spec.method.second_order)
+        runner = Runner(spec, self.family, inputs.on_progress)
+
+        @cache
+        def start_runner() -> Runner:
+            if self._start_spec is spec:
+                return runner
+            return Runner(self._start_spec, family_for(self._start_spec), inputs.on_progress)
+
+        self.work = {
+            "estimate": Backprop(
+                unroll, partial(self.family.sample, "train"), inputs.device
+            ).estimate,
+            "adapt": runner.run,
+            "adapt_as_the_start_does": lambda phi, **item: start_runner().run(phi, **item),
+        }
+
+    def validate(self, executor: Executor, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
+        tasks, stops = range(self._spec.outer.validation_tasks), [self._spec.method.inner_steps]
+        results = executor.map("adapt", phi, items_for("validation", tasks, stops))
+        (runs,) = runs_from(list(results), stops)
+        means: dict[str, float] = {
+            name: float(runs.scores[name].mean(dtype=np.float32))
+            for name in ("loss", "accuracy")
+            if name in runs.scores
+        }
+        return means, runs.merit(self._metric)
+
+    def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:
+        spec, metric = self._spec, self._metric
+        tasks, names = spec.evaluation.tasks, spec.baselines
+        tuners = {
+            name: Tuner(spec, metric, journal, phis["learned"], name)
+            for name in names
+            if name not in UNTUNED
+        }
+        journal.expect(
+            sum(each.cost for each in tuners.values()) + tasks * (1 + len(names) - len(tuners))
+        )
+
+        def tested(name: str) -> tuple[dict[str, Any], Runs]:
+            log.info("Testing %s", name)
+            if name in tuners:
+                return tuners[name].tuned_and_tested()
+            phi, method = (
+                phis.get(name, phis["learned"]),
+                (self._start_spec if name == "start" else spec).method,
+            )
+            stops = [0 if name == "no_inner_steps" else method.inner_steps]
+            keep = phi is phis["learned"] and not set(names).isdisjoint(FROM_THE_LEARNED_START)
+            work = "adapt_as_the_start_does" if name == "start" else "adapt"
+            results = journal.run(
+                name, work, phi, items_for("test", range(tasks), stops, keep=keep), tasks
+            )
+            return {"steps": stops[0]}, runs_from(results, stops)[0]
+
+        judge, (_, learned) = self._judge(), tested("learned")
+        baselines = [judge.compare(learned, name, *tested(name)) for name in names]
+        return dict(Comparison(tasks=tasks, learned=judge.describe(learned), baselines=baselines))
+
+    def caveats(self, result: Result) -> Iterator[str]:
+        if fresh := [x.label for x in result.baselines if x.name in FROM_A_FRESH_NETWORK]:
+            yield f"With {listed(fresh)} the network starts at random, not at φ's learned start."
+
+    def _judge(self) -> Judge:
+        return Judge(self._metric)

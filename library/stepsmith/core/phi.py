@@ -1,0 +1,23 @@
+"""φ is a flat dictionary of arrays: the rule's weights, and any start that a task learns."""
+
+import numpy as np
+
+from stepsmith.core.arrays import NamedArrays
+from stepsmith.core.randomness import generator
+from stepsmith.core.rule import Rule
+from stepsmith.core.task import TaskFamily
+
+START = "start/"
+"""What the names of θ₀'s tensors begin with."""
+
+
+def start_of(phi: NamedArrays) -> NamedArrays:
+    return {name.removeprefix(START): phi[name] for name in phi if name.startswith(START)}
+
+
+def first_phi(rule: Rule, seed: int, family: TaskFamily | None = None) -> NamedArrays:
+    """φ before meta-training. A rule that serves any network needs no family."""
+    rng = generator(seed, "phi")
+    phi = family.random_start(rng) if family else {}
+    phi |= rule.initial_phi(rng, family.shapes if family else ())
+    return {name: np.asarray(phi[name], np.float32) for name in sorted(phi)}

@@ -1,0 +1,127 @@
+"""TensorFlow, imported with the settings that make it fast. Import `tf` from here only."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar, cast
+
+from stepsmith.core.arrays import Array, Namespace
+from stepsmith.errors import DeviceUnavailableError
+
+# TensorFlow reads these once, on import. oneDNN is off by default on some processors, where it
+# doubles the speed of convolutions.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+import tensorflow as tf
+
+__all__ = [
+    "compiled",
+    "device_name",
+    "fastest",
+    "has_room_for_xla",
+    "is_tracing_for_xla",
+    "own_process",
+    "tf",
+    "xp",
+]
+
+log = logging.getLogger(__name__)
+
+_SPARE_MAPS = 10_000
+"""A workload takes about 800, and several may be compiling."""
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def compiled(function: Function, *, xla: bool = False) -> Function:
+    return cast(Function, tf.function(function, autograph=False, jit_compile=xla))
+
+
+def is_tracing_for_xla() -> bool:
+    """Whether XLA will compile the operations that are being traced."""
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def has_room_for_xla() -> bool:
+    """XLA maps memory for each kernel and never frees it, and crashes at Linux's limit of maps."""
+    try:
+        limit = int(Path("/proc/sys/vm/max_map_count").read_text())
+        used = Path("/proc/self/maps").read_bytes().count(b"\n")
+    except OSError:
+        return True
+    if not (has_room := limit - used > _SPARE_MAPS):
+        log.warning("Going on without XLA, and so more slowly: vm.max_map_count is nearly used up")
+    return has_room
+
+
+def fastest(function: Function, device: str) -> Function:
+    """With XLA on a GPU, unless it refuses an operation. On a CPU the plain graph is faster."""
+    plain = compiled(function)
+    if "GPU" not in device:
+        return plain
+    chosen = compiled(function, xla=True)
+
+    def call(*arguments: object) -> object:
+        nonlocal chosen
+        try:
+            return chosen(*arguments)
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
+            log.info("Going on without XLA: %s", error.message.partition("\n")[0])
+            chosen = plain
+            return plain(*arguments)
+
+    return cast(Function, call)
+
+
+def own_process() -> None:
+    """Settings for a process that does nothing but train; a library must not impose them."""
+    if tf.config.list_physical_devices("GPU"):  # the CPU's kernels repeat without being asked
+        tf.config.experimental.enable_op_determinism()
+
+
+def device_name(wanted: str) -> str:
+    has_gpu = wanted != "cpu" and bool(tf.config.list_logical_devices("GPU"))
+    if wanted == "gpu" and not has_gpu:
+        raise DeviceUnavailableError(
+            'the spec asks for device "gpu", but TensorFlow sees none here; '
+            'use "auto", or install the `gpu` extra'
+        )
+    return "/GPU:0" if has_gpu else "/CPU:0"
+
+
+class _TensorFlowNamespace:
+    """Plain TensorFlow rather than `keras.ops`, whose backend is the user's to choose."""
+
+    abs = staticmethod(tf.abs)
+    array = staticmethod(tf.constant)
+    clip = staticmethod(tf.clip_by_value)
+    concatenate = staticmethod(tf.concat)
+    cos = staticmethod(tf.cos)
+    exp = staticmethod(tf.exp)
+    eye = staticmethod(tf.eye)
+    log = staticmethod(tf.math.log)
+    matmul = staticmethod(tf.matmul)
+    maximum = staticmethod(tf.maximum)
+    mean = staticmethod(tf.reduce_mean)
+    minimum = staticmethod(tf.minimum)
+    ones = staticmethod(tf.ones)
+    reshape = staticmethod(tf.reshape)
+    sigmoid = staticmethod(tf.sigmoid)
+    sqrt = staticmethod(tf.sqrt)
+    stack = staticmethod(tf.stack)
+    sum = staticmethod(tf.reduce_sum)
+    tanh = staticmethod(tf.tanh)
+    transpose = staticmethod(tf.transpose)
+    unstack = staticmethod(tf.unstack)
+    zeros = staticmethod(tf.zeros)
+
+    @staticmethod
+    def split(x: Array, indices: Sequence[int], axis: int) -> Sequence[Array]:
+        sizes = [b - a for a, b in zip([0, *indices], [*indices, x.shape[axis]], strict=True)]
+        return cast(Sequence[Array], tf.split(x, sizes, axis))
+
+
+xp: Namespace = _TensorFlowNamespace()

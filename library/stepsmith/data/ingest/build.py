@@ -1,0 +1,131 @@
+"""Read a source, work out its classes and its split, and write the dataset file."""
+
+import hashlib
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from stepsmith.core.parts import PARTS, Part
+from stepsmith.data.images.copies import CopyFinder
+from stepsmith.data.images.dataset_file import Index, Picture, Skipped, StoredClass, append_index
+from stepsmith.data.images.facts import DatasetFacts, PartFacts
+from stepsmith.data.images.preprocessing import Preprocessing
+from stepsmith.data.ingest import layout
+from stepsmith.data.ingest.reading import Findings, read_source
+from stepsmith.data.ingest.splitting import Example, split
+from stepsmith.errors import InputError
+
+LARGEST_DEFAULT_SIDE = 32
+_SMALLEST_DEFAULT_SIDE = 4
+
+
+def build_dataset_file(
+    source: Path | IO[bytes], out: IO[bytes], seed: int = 0, folders: layout.Folders | None = None
+) -> Index:
+    with CopyFinder() as finder:
+        findings = read_source(source, out, finder.add)
+        examples = labelled_examples(findings, folders)
+        examples = _each_in_one_place(examples, finder.originals(), findings)
+    _require_classes(examples, findings)
+    examples = split(examples, seed)
+    parts = {part: _classes(examples, part) for part in PARTS}
+    seen = {each.name.casefold() for each in (*parts["train"], *parts["validation"])}
+    index = Index(
+        facts=DatasetFacts(
+            classes=len({example.place.name for example in examples}),
+            examples=len(examples),
+            splits={part: _part_facts(parts[part], examples, part) for part in PARTS},
+            unseen_classes=not any(each.name.casefold() in seen for each in parts["test"]),
+            preprocessing=_preprocessing(examples, findings),
+        ),
+        skipped=sorted(findings.skipped, key=lambda each: each.path),
+        parts=parts,
+    )
+    append_index(out, index)
+    return index
+
+
+def labelled_examples(findings: Findings, folders: layout.Folders | None) -> list[Example]:
+    """In the order of their paths. Those that lie in no class's folder join the skipped."""
+    places, examples = layout.places({path[:-1] for path, _ in findings.pictures}, folders), []
+    for path, picture in sorted(findings.pictures):
+        if place := places.get(path[:-1]):
+            examples.append(Example("/".join(path), picture, place))
+        else:
+            findings.add(path, InputError("is not in the folder of a class"))
+    _require_classes(examples, findings)
+    return examples
+
+
+def _require_classes(examples: Sequence[Example], findings: Findings) -> None:
+    if (classes := len({example.place.name for example in examples})) < 2:
+        message = f"at least 2 classes are needed, each a folder of images, but there are {classes}"
+        if first := min(findings.skipped, key=lambda each: each.path, default=None):
+            message += f". Of {len(findings.skipped)} skipped files, {first.path!r} {first.reason}"
+        raise InputError(message)
+
+
+def _each_in_one_place(
+    examples: Sequence[Example], original_of: Mapping[str, str], findings: Findings
+) -> list[Example]:
+    """An image and its copies become one picture, in one class of their most held-out part."""
+
+    def rank(example: Example) -> tuple[int, bytes]:
+        # Between classes a hash decides, since the first in the alphabet would take them all.
+        key = f"{original_of[example.picture.digest]} {example.place.name}"
+        return -PARTS.index(example.place.part or "train"), hashlib.sha256(key.encode()).digest()
+
+    first: dict[str, Example] = {}
+    kept = []
+    for example in sorted(examples, key=rank):
+        twin = first.setdefault(original := original_of[example.picture.digest], example)
+        if twin.place == example.place:
+            kept.append((example, original))
+        else:
+            is_same_part = twin.place.part == example.place.part
+            where = "another class" if is_same_part else f"the {twin.place.part} part"
+            reason = f"is the same image as {twin.path}, in {where}"
+            findings.skipped.append(Skipped(path=example.path, reason=reason))
+    pictures = {picture.digest: picture for _, picture in findings.pictures}
+    return [example._replace(picture=pictures[original]) for example, original in kept]
+
+
+def _classes(examples: Sequence[Example], part: Part) -> list[StoredClass]:
+    pictures: dict[layout.Place, dict[str, Picture]] = defaultdict(dict)
+    for example in examples:
+        if example.place.part == part:
+            pictures[example.place].setdefault(example.picture.digest, example.picture)
+    return [
+        StoredClass(place.name, place.group, sorted(pictures[place].values()))
+        for place in sorted(pictures)
+    ]
+
+
+def _part_facts(
+    classes: Sequence[StoredClass], examples: Sequence[Example], part: Part
+) -> PartFacts:
+    empty = StoredClass(min(each.place.name for each in examples), "", [])
+    smallest = min(classes, key=lambda each: len(each.pictures), default=empty)
+    return PartFacts(
+        classes=len(classes),
+        examples=sum(example.place.part == part for example in examples),
+        smallest_class=smallest.name,
+        smallest_class_examples=len(smallest.pictures),
+    )
+
+
+def _preprocessing(examples: Sequence[Example], findings: Findings) -> Preprocessing:
+    """From the training images alone, so that no test image can change φ."""
+    pictures = [each.picture for each in examples if each.place.part == "train"]
+    pictures = pictures or [each.picture for each in examples]
+    side = statistics.median_low(max(picture.shape[:2]) for picture in pictures)
+    side = min(max(side, _SMALLEST_DEFAULT_SIDE), LARGEST_DEFAULT_SIDE)
+    return Preprocessing(
+        height=side,
+        width=side,
+        channels=3 if any(picture.shape[2] == 3 for picture in pictures) else 1,
+        invert=2 * sum(picture.digest in findings.on_paper for picture in pictures) > len(pictures),
+        array_max=findings.array_max,
+    )

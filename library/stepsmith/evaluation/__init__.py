@@ -1,1 +1,0 @@
-"""Scoring φ, tuning the baselines, and the result document that compares them."""

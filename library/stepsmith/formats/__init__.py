@@ -1,0 +1,1 @@
+"""What is stored and sent: weights, checkpoints and results, with their upgrades."""

@@ -1,0 +1,45 @@
+"""How what an earlier release stored is read today.
+
+A stored spec has every default filled in, and must keep its meaning. So whoever renames, removes or
+adds a field of the spec adds a step to `SPEC_UPGRADES`. Weights files take those steps as they are
+read, and the jobs in a database when it is migrated.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from stepsmith.errors import WeightsError
+
+Upgrade: TypeAlias = Callable[[dict[str, Any]], dict[str, Any]]
+
+SPEC_UPGRADES: list[Upgrade] = []
+"""The first takes version 1 to 2, and so on. Each also gets headers, which lack some sections."""
+
+
+def spec_version() -> int:
+    return 1 + len(SPEC_UPGRADES)
+
+
+def upgraded_spec(spec: dict[str, Any], version: int) -> dict[str, Any]:
+    for upgrade in SPEC_UPGRADES[version - 1 :]:
+        spec = upgrade(spec)
+    return spec
+
+
+def upgraded_weights(document: dict[str, Any]) -> dict[str, Any]:
+    """The JSON of a weights file, in today's format."""
+    for upgrade in _WEIGHTS_UPGRADES[document["format_version"] - 1 :]:
+        document = upgrade(document)
+    if (version := document["spec_version"]) > spec_version():
+        raise WeightsError("is from a newer release; upgrade stepsmith")
+    return document | {name: upgraded_spec(document[name], version) for name in ("header", "spec")}
+
+
+def _with_header(document: dict[str, Any]) -> dict[str, Any]:
+    spec = document["spec"]
+    header = {name: spec[name] for name in ("seed", "model", "method")}
+    header |= {"task": {"kind": spec["task"]["kind"]}, "preprocessing": document["preprocessing"]}
+    return document | {"header": header, "spec_version": 1}
+
+
+_WEIGHTS_UPGRADES: list[Upgrade] = [_with_header]

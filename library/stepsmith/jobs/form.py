@@ -1,0 +1,153 @@
+"""The fields that a form shows for a spec, which need not be valid."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from stepsmith.errors import SpecError, StepsmithError
+from stepsmith.jobs.defaults import with_job_defaults
+from stepsmith.jobs.parsing import job_problems
+from stepsmith.jobs.schema import job_model, stored_spec
+from stepsmith.kinds import KINDS
+from stepsmith.resources.base import Resources
+from stepsmith.spec.classic import SETTINGS
+from stepsmith.spec.fields import Models, choices_of, kind_of, models_in
+from stepsmith.spec.methods import MethodSpec
+
+
+class FormField(BaseModel):
+    path: str
+    value: Any
+    """As given, or the default."""
+    is_known: bool
+    """Whether `value` could be worked out, and is the same for all the jobs of a sweep."""
+    help: str
+    choices: list[Any] | None
+    is_text: bool
+    decides: list[str] = []
+    """The sections that have other fields, or other defaults, for each choice of this one."""
+
+
+def form_fields(specs: Sequence[dict[str, Any]], resources: Resources) -> list[FormField]:
+    """For one spec as it was written, or for all those of a sweep."""
+    described: dict[str, FormField] = {}
+    for given in specs:
+        for field in _job_fields(*_filled_in(given, resources)):
+            first = described.setdefault(field.path, field)
+            if not field.is_known or field.value != first.value:
+                first.is_known, first.value = False, None
+    return list(described.values())
+
+
+def _filled_in(given: dict[str, Any], resources: Resources) -> tuple[dict[str, Any], bool]:
+    """The spec with its defaults, and whether they are complete.
+
+    Fields that are refused are left out, so that a mistake in one does not hide the others.
+    """
+    rest = copy.deepcopy(given)
+    outline = rest
+    while True:
+        try:
+            outline = with_job_defaults(rest, resources)
+            return stored_spec(outline).model_dump(mode="json"), True
+        except ValidationError as error:
+            refused = [problem.field for problem in job_problems(error)]
+        except SpecError as error:
+            refused = [problem.field for problem in error.problems]
+        except StepsmithError:  # the weights of init_from are the only file that is read
+            refused = ["init_from"]
+        outline = copy.deepcopy(outline)
+        if not sum(_remove(rest, path) for path in refused):
+            return outline, False
+
+
+def _remove(spec: dict[str, Any], path: str) -> bool:
+    """A path into a list removes the whole list."""
+    name, _, inner = path.partition(".")
+    if inner and isinstance(spec.get(name), dict):
+        return _remove(spec[name], inner)
+    was_there = name in spec
+    spec.pop(name, None)
+    return was_there
+
+
+def _job_fields(spec: dict[str, Any], is_complete: bool) -> Iterator[FormField]:
+    model, sections = job_model(), _sections()
+    kind = _section_of(spec, "task").get("kind")
+    roles = KINDS[kind].roles if isinstance(kind, str) and kind in KINDS else frozenset()
+    for name in model.model_fields:
+        if name not in sections:
+            yield _field(model, name, name, spec, is_complete)
+        elif name == "task" or spec.get(name) is not None:
+            variants = [
+                x for x in sections[name] if not issubclass(x, MethodSpec) or x.roles & roles
+            ]
+            yield from _section_fields(name, variants, _section_of(spec, name), is_complete)
+
+
+def _sections() -> dict[str, Models]:
+    fields = job_model().model_fields
+    return {name: models for name in fields if (models := models_in(fields[name].annotation))}
+
+
+def _section_of(spec: dict[str, Any], name: str) -> dict[str, Any]:
+    section = spec.get(name)
+    return section if isinstance(section, dict) else {}
+
+
+def _section_fields(
+    prefix: str, variants: Models, section: dict[str, Any], is_complete: bool
+) -> Iterator[FormField]:
+    of_kind = [each for each in variants if kind_of(each) in (None, section.get("kind"))]
+    # Two variants can share a kind. The fields that are given then tell them apart.
+    model = max(of_kind, key=lambda each: len(each.model_fields.keys() & section), default=None)
+    if kinds := [kind for kind in dict.fromkeys(map(kind_of, variants)) if kind]:
+        yield FormField(
+            path=f"{prefix}.kind",
+            value=section["kind"] if model else None,
+            is_known=model is not None,
+            help=(model and model.__doc__) or "",
+            choices=kinds,
+            is_text=True,
+            decides=list(_sections()) if prefix == "task" else [prefix],
+        )
+    if model is None:
+        return
+    for name in model.model_fields:
+        path = f"{prefix}.{name}"
+        if name == "settings":
+            optimizer = section.get("optimizer", model.model_fields["optimizer"].default)
+            settings: Models = [each for key, each in SETTINGS.items() if key == optimizer]
+            yield from _section_fields(path, settings, _section_of(section, name), is_complete)
+        elif name == "optimizer" and "settings" in model.model_fields:
+            field = _field(model, name, path, section, is_complete)
+            yield field.model_copy(update={"decides": [f"{prefix}.settings"]})
+        elif name != "kind":
+            yield _field(model, name, path, section, is_complete)
+
+
+def _field(
+    model: type[BaseModel], name: str, path: str, section: dict[str, Any], is_complete: bool
+) -> FormField:
+    field = model.model_fields[name]
+    choices = choices_of(field.annotation)
+    return FormField(
+        path=path,
+        value=section[name] if is_complete else None,
+        is_known=is_complete,
+        help=field.description or "",
+        choices=choices,
+        is_text=isinstance(choices[0], str) if choices else _is_text(field.annotation),
+    )
+
+
+def _is_text(annotation: Any) -> bool:
+    parts = [part for part in get_args(annotation) if part is not NoneType]
+    if get_origin(annotation) is Annotated:
+        return _is_text(parts[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return all(map(_is_text, parts))
+    return annotation is str

@@ -1,0 +1,65 @@
+"""A run in this process, with its curves kept in memory."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from stepsmith.core.paths import check_writable, write_whole
+from stepsmith.formats.checkpoint import TrainingState
+from stepsmith.formats.result import Result
+from stepsmith.formats.series import Curves
+from stepsmith.formats.weights import Weights
+from stepsmith.jobs.running import run_of
+from stepsmith.resources.base import Resources
+from stepsmith.resources.families import Family
+from stepsmith.spec.base import with_defaults
+from stepsmith.spec.job import JobSpec
+from stepsmith.training.observer import Observer
+
+StepCallback = Callable[[int, dict[str, float]], None]
+EvaluationCallback = Callable[[float, float | None], None]
+
+
+@dataclass
+class Recorder(Observer):
+    out: str | PathLike[str] | None = None
+    on_step: StepCallback | None = None
+    on_progress: EvaluationCallback | None = None
+    curves: Curves = field(default_factory=lambda: defaultdict(lambda: {"steps": [], "values": []}))
+
+    def run(self, spec: JobSpec, resources: Resources) -> Result:
+        """Afterwards, and after a `DivergedError`, `weights` is the best φ."""
+        if self.out is not None:
+            check_writable(Path(self.out))
+        run = run_of(spec, self, resources)
+        return run.evaluate(run.train())
+
+    def on_points(self, step: int, points: dict[str, float]) -> None:
+        for name, value in points.items():
+            self.curves[name]["steps"].append(step)
+            self.curves[name]["values"].append(value)
+        if self.on_step:
+            self.on_step(step, points)
+
+    def on_checkpoint(self, state: TrainingState, weights: Weights) -> None:
+        self.weights = weights
+        if self.out is not None and not state.evaluated:
+            write_whole(Path(self.out), weights.to_bytes())
+
+    def on_evaluation(self, done: float, seconds_left: float | None) -> None:
+        if self.on_progress:
+            self.on_progress(done, seconds_left)
+
+
+def with_family(spec: dict[str, Any], family: Family | None) -> dict[str, Any]:
+    """The spec records the function's name; the resources hold the function."""
+    if family is None:
+        return spec
+    name = re.sub(r"\W", "", getattr(family, "__name__", ""), flags=re.ASCII)[:100] or "family"
+    return spec | {
+        "task": with_defaults(spec.get("task", {}), {"kind": "optimizer", "family": name})
+    }

@@ -1,0 +1,1 @@
+"""Classify new classes of images from a few examples."""

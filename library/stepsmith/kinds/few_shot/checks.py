@@ -1,0 +1,101 @@
+"""Whether a few-shot spec fits together, and its data can fill every episode."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import cast
+
+from stepsmith.core.parts import Part
+from stepsmith.errors import Problem
+from stepsmith.formats.weights import Weights
+from stepsmith.kinds.few_shot.sources import Source, sources_of
+from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
+from stepsmith.resources.base import Resources
+from stepsmith.spec.job import JobSpec
+
+
+def few_shot_problems(
+    spec: JobSpec, resources: Resources, earlier: Weights | None
+) -> Iterator[Problem]:
+    task = cast(FewShotTaskSpec, spec.task)
+    if earlier and (preprocessing := earlier.header.preprocessing):
+        fixed = {"image_size": preprocessing.height}
+        if (head := earlier.phi.get("start/head/bias")) is not None:
+            fixed["ways"] = len(head)
+        for field, needed in fixed.items():
+            if getattr(task, field) != needed:
+                yield Problem(f"task.{field}", f"should be {needed}, which init_from is built for")
+    if spec.method.kind == "prototypes" and spec.network.head != "class_means":
+        yield Problem("model.head", "should be class_means, which is all that prototypes has")
+    if task.flip and any(choice.mirrors for choice in task.choices):
+        yield Problem("task.flip", "keeps a mirrored image in its class; set mirrors to false")
+    yield from _episode_problems(spec, task, sources_of(task, resources))
+
+
+def _episode_problems(
+    spec: JobSpec, task: FewShotTaskSpec, sources: list[Source]
+) -> Iterator[Problem]:
+    """One for the classes and one for the examples: the rest would repeat them."""
+    yield from islice(_class_problems(spec, task, sources), 1)
+    yield from islice(_example_problems(spec, task, sources), 1)
+    support = max(task.ways, task.train_ways) * task.shots
+    if (spec.method.batch_size or 0) > support:
+        yield Problem("method.batch_size", f"is more than the {support} support examples")
+    names = [source.choice.dataset for source in sources]
+    for index, source in enumerate(sources):
+        if source.choice.dataset in names[:index]:
+            yield Problem(f"{source.field}.dataset", "is named twice")
+
+
+def _class_problems(
+    spec: JobSpec, task: FewShotTaskSpec, sources: list[Source]
+) -> Iterator[Problem]:
+    facts = sources[0].facts
+    for part in judged_parts(spec):
+        if not facts.splits[part].classes:
+            yield Problem("task.dataset", f"has no {part} part; {_TOO_FEW}")
+        if task.ways > (classes := facts.most_ways(part)):
+            where = "smallest group" if facts.group_size else f"{part} part"
+            yield Problem(
+                "task.ways",
+                f"is {task.ways}, but the {where} of {task.dataset} has {classes} classes",
+            )
+    if not spec.outer.steps:
+        return
+    if spec.network.head == "random" and task.train_ways != task.ways:
+        yield Problem("task.train_ways", f"should be {task.ways}, as a random head has fixed ways")
+    if task.train_ways > (classes := max(source.training_classes for source in sources)):
+        yield Problem("task.train_ways", f"is {task.train_ways}, but {classes} classes train")
+    fewest = task.ways if spec.network.head == "random" else 2
+    for source in sources:
+        if source.training_classes < fewest:
+            yield Problem(
+                f"{source.field}.dataset",
+                f"has {source.training_classes} training classes, and {fewest} are needed",
+            )
+
+
+def _example_problems(
+    spec: JobSpec, task: FewShotTaskSpec, sources: list[Source]
+) -> Iterator[Problem]:
+    needs = [(sources[0], part, "queries") for part in judged_parts(spec)]
+    if spec.outer.steps:
+        needs += [(source, "train", "train_queries") for source in sources]
+    for source, part, field in needs:
+        facts, queries = source.facts.splits[part], getattr(task, field)
+        available, needed = facts.smallest_class_examples, task.shots + queries
+        if available < needed:
+            advice = "" if source.facts.unseen_classes or needed > 2 else f"; {_TOO_FEW}"
+            yield Problem(
+                f"task.{field}" if available > task.shots <= queries else "task.shots",
+                f"{task.shots} shots and {queries} queries need {needed} examples of each class, "
+                f"but the class {facts.smallest_class!r} has {available} "
+                f"in the {part} part of {source.choice.dataset}{advice}",
+            )
+
+
+_TOO_FEW = "a class that is split by example needs 6 different images"
+
+
+def judged_parts(spec: JobSpec) -> list[Part]:
+    validates = spec.outer.steps or set(spec.evaluation.baselines) - {"no_inner_steps"}
+    return ["test", "validation"] if validates else ["test"]

@@ -1,0 +1,177 @@
+"""A few-shot φ, adapted to the user's own examples."""
+
+import tempfile
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from stepsmith.adaptation.networks import network_for
+from stepsmith.adaptation.networks.base import Network
+from stepsmith.adaptation.task import AdaptationTask, Examples, support_batches
+from stepsmith.core import paths
+from stepsmith.core.arrays import Array, NamedArrays
+from stepsmith.core.phi import start_of
+from stepsmith.core.runtime import compiled, tf
+from stepsmith.core.unroll import Unroll
+from stepsmith.data.images.preprocessing import ImageSource, network_inputs
+from stepsmith.data.images.viewing import Pixels
+from stepsmith.errors import DivergedError, InputError
+from stepsmith.formats.weights import Weights
+from stepsmith.rules import rule_for
+from stepsmith.spec.methods import MethodSpec
+
+_PREDICTION_BATCH = 256
+
+
+class Classifier:
+    """What `Learned.adapt` returns for a few-shot φ."""
+
+    classes: list[Any]
+    """The labels, sorted, in the order of `predict_proba`'s columns."""
+
+    def __init__(
+        self, weights: Weights, images: Iterable[ImageSource], labels: Iterable[Hashable]
+    ) -> None:
+        header = weights.header
+        assert header.preprocessing is not None
+        assert header.model is not None
+        self._preprocessing = header.preprocessing
+        pixels = self.preprocess(images)
+        self.classes, indices = _index_labels(labels, len(pixels))
+        self._inverted = self._preprocessing.inverts(pixels)
+        inputs = network_inputs(pixels, self._inverted)
+        head = weights.phi.get("start/head/bias")
+        if head is not None and len(head) != len(self.classes):
+            raise InputError(
+                f"this φ has a head for exactly {len(head)} classes, not {len(self.classes)}; "
+                "one trained with another model.head takes any number"
+            )
+        shape = self._preprocessing.shape
+        self._network = network_for(header.model, shape, len(self.classes), header.method.adapt)
+        self._compiled = _compile(header.method, self._network)
+        support = Examples(inputs, indices)
+        self._tensors, self._context = self._compiled.adapt(
+            weights.phi, support, support_batches(header, len(inputs))
+        )
+        if not all(np.isfinite(tensor).all() for tensor in self._tensors.values()):
+            raise DivergedError("φ diverged on these examples")
+
+    def predict_proba(self, images: Iterable[ImageSource]) -> NDArray[np.float32]:
+        """The probability of each class, as an array of [images, classes].
+
+        Each row is the same whatever other images come with it.
+
+        Args:
+            images: Paths, PIL images or arrays, of any size. Put a single image in a list.
+        """
+        inputs = network_inputs(self.preprocess(images), self._inverted)
+        starts = range(0, len(inputs), _PREDICTION_BATCH)
+        batches = [
+            self._predict_batch(inputs[start : start + _PREDICTION_BATCH]) for start in starts
+        ]
+        return np.concatenate([np.empty((0, len(self.classes)), np.float32), *batches])
+
+    def predict(self, images: Iterable[ImageSource]) -> list[Any]:
+        """The likeliest label of each image.
+
+        Args:
+            images: Paths, PIL images or arrays, of any size. Put a single image in a list.
+        """
+        return [self.classes[index] for index in self.predict_proba(images).argmax(axis=1)]
+
+    def preprocess(self, images: Iterable[ImageSource]) -> Pixels:
+        """What the Keras model takes: [images, height, width, channels], from 0 to 255.
+
+        Args:
+            images: Paths, PIL images or arrays, of any size. Put a single image in a list.
+        """
+        if isinstance(images, str | PathLike | Image.Image) or _is_one_picture(images):
+            raise InputError("expected a list of images; put a single image in a list")
+        pixels = np.array([self._preprocessing.pixels(image) for image in images], np.uint8)
+        return pixels.reshape(-1, *self._preprocessing.shape)
+
+    def keras_model(self) -> Any:
+        """The classifier in Keras's own layers. Its outputs are in the order of `classes`."""
+        from stepsmith.kinds.few_shot.keras_export import as_keras_model
+
+        return as_keras_model(
+            self._network, self._tensors, self._context, self._preprocessing.shape, self._inverted
+        )
+
+    def export(self, path: str | PathLike[str]) -> None:
+        """Save a `.keras` model that loads without stepsmith.
+
+        Args:
+            path: The file to write. Its name must end in `.keras`.
+        """
+        if not str(path).endswith(".keras"):
+            raise InputError(f"the name of a Keras model ends in .keras, and {path} does not")
+        with tempfile.TemporaryDirectory() as folder:
+            self.keras_model().save(model := Path(folder, "model.keras"))
+            paths.write_whole(Path(path), model.read_bytes())
+
+    def _predict_batch(self, inputs: NDArray[np.float32]) -> Array:
+        # Padded to a power of two, since each size compiles anew; and to at least 2, since oneDNN
+        # takes a kernel ten times slower for a single image.
+        size = 2 ** max(1, (len(inputs) - 1).bit_length())
+        padded = np.resize(inputs, (size, *inputs.shape[1:]))
+        return np.asarray(self._compiled.predict(self._tensors, self._context, padded))[
+            : len(inputs)
+        ]
+
+
+def _is_one_picture(images: object) -> bool:
+    """The rows of an RGB array would otherwise pass for grey images three pixels wide."""
+    return isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] in (1, 3, 4)
+
+
+def _index_labels(labels: Iterable[Hashable], images: int) -> tuple[list[Any], NDArray[np.int32]]:
+    # Array scalars become Python's own, so that equal labels are one class.
+    plain = [np.asarray(label).item() if hasattr(label, "__array__") else label for label in labels]
+    if len(plain) != images:
+        raise InputError(f"got {images} images but {len(plain)} labels")
+    if any(label != label for label in plain):
+        raise InputError("a label is NaN; leave out the images that have no label")
+    classes: list[Any] = list(dict.fromkeys(plain))
+    if len(classes) < 2:
+        raise InputError(f"a classifier needs examples of at least 2 classes, not {len(classes)}")
+    with suppress(TypeError):  # labels with no order stay as they came
+        classes = sorted(classes)
+    index_of = {label: index for index, label in enumerate(classes)}
+    return classes, np.array([index_of[label] for label in plain], np.int32)
+
+
+class _Compiled:
+    def __init__(self, method: MethodSpec, network: Network) -> None:
+        self._network = network
+        self._unroll = Unroll(rule_for(method), method.inner_steps)
+        self.adapt = compiled(self._adapt)
+        self.predict = compiled(self._predict)
+
+    def _adapt(
+        self, phi: NamedArrays, support: Examples, batches: Array | None
+    ) -> tuple[NamedArrays, NamedArrays]:
+        """Every tensor of the network, frozen or adapted, and its context."""
+        task = AdaptationTask(self._network, support, batches, queries=support, fixed={})
+        task, carry = self._unroll.start(phi, task)
+        end, _ = self._unroll.advance(phi, task, carry, tf.constant(self._unroll.total_steps))
+        adapted = dict(zip(self._network.adapted, end.params, strict=True))
+        return start_of(phi) | adapted, task.context(end.params)
+
+    def _predict(self, tensors: NamedArrays, context: NamedArrays, images: Array) -> Array:
+        x = self._network.through_frozen(tensors, images, context)
+        params = [tensors[name] for name in self._network.adapted]
+        return tf.nn.softmax(self._network.logits(params, x, context))
+
+
+@lru_cache(maxsize=8)
+def _compile(method: MethodSpec, network: Network) -> _Compiled:
+    """Compiling takes a second and adapting milliseconds, so classifiers share their graphs."""
+    return _Compiled(method, network)

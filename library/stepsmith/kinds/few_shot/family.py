@@ -1,0 +1,146 @@
+"""Few-shot classification: episodes of images, from one dataset or several."""
+
+import copy
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from stepsmith.adaptation.networks import network_for
+from stepsmith.adaptation.networks.base import Network
+from stepsmith.adaptation.task import (
+    AdaptationTask,
+    Examples,
+    random_start,
+    rule_shapes,
+    support_batches,
+    untaught,
+)
+from stepsmith.core.arrays import NamedArrays, Shape
+from stepsmith.core.parts import Part
+from stepsmith.core.randomness import generator
+from stepsmith.data.images.dataset import Dataset
+from stepsmith.data.images.preprocessing import network_inputs
+from stepsmith.errors import InputError
+from stepsmith.formats.weights import Weights
+from stepsmith.kinds.few_shot.augmentation import augmented
+from stepsmith.kinds.few_shot.checks import judged_parts
+from stepsmith.kinds.few_shot.episodes import ClassPool, Draw, Episode
+from stepsmith.kinds.few_shot.sources import preprocessing_for, sources_of
+from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
+from stepsmith.resources.base import Resources
+from stepsmith.resources.history import Use
+from stepsmith.resources.screening import for_training_beside, screened
+from stepsmith.spec import JobSpec
+
+_TRAINING_CLASSES_FROM_A_GROUP = 16
+"""The classes of a group are alike, and telling those apart teaches most."""
+
+
+class FewShotFamily:
+    """Training takes turns over the datasets. Only the first validates and tests."""
+
+    objective_is_log = False
+
+    def __init__(self, spec: JobSpec, task: FewShotTaskSpec, datasets: Sequence[Dataset]) -> None:
+        self._spec, self._task = spec, task
+        self._networks: dict[Network, Network] = {}
+        self.datasets, judged = datasets, datasets[0]
+        needed = task.shots + task.train_queries
+        self._training = [
+            ClassPool(
+                [each for each in dataset.parts["train"] if len(each.images) >= needed],
+                choice.rotations,
+                choice.mirrors,
+            )
+            for dataset, choice in zip(self.datasets, task.choices, strict=True)
+        ]
+        fewest = task.ways if spec.network.head == "random" else 2
+        for pool, choice in zip(self._training, task.choices, strict=True):
+            if spec.outer.steps and len(pool) < fewest:
+                raise InputError(
+                    f"too little of {choice.dataset} is left to train on, "
+                    f"without the images that {task.dataset} holds out"
+                )
+        held_out: tuple[Part, ...] = ("validation", "test")
+        self._held_out = {
+            part: ClassPool(judged.parts[part], judged.rotations) for part in held_out
+        }
+        # Screening may have left a class too small for all the queries that the spec asks for.
+        self.queries = {
+            part: min([task.queries, *(len(x.images) - task.shots for x in judged.parts[part])])
+            for part in held_out
+        }
+        self.shapes: Sequence[Shape] = rule_shapes(self._network(task.ways))
+
+    def random_start(self, rng: np.random.Generator) -> NamedArrays:
+        return random_start(self._network(self._task.ways), rng)
+
+    def untaught(self) -> "FewShotFamily":
+        family = copy.copy(self)
+        # On validation, a head that starts at zero beat a random one.
+        family._spec = untaught(self._spec, "zero")
+        return family
+
+    def episode(self, part: Part, index: int) -> Episode:
+        return self.draw(part, index).episode()
+
+    def draw(self, part: Part, index: int) -> Draw:
+        task, rng = self._task, generator(self._spec.seed, part, index)
+        if part != "train":
+            from_a_group = task.ways if self.datasets[0].within_groups else 1
+            pool = self._held_out[part]
+            return pool.draw(rng, task.ways, task.shots, self.queries[part], from_a_group)
+        pool = self._training[index % len(self._training)]
+        ways = min(task.train_ways, len(pool))
+        return pool.draw(rng, ways, task.shots, task.train_queries, _TRAINING_CLASSES_FROM_A_GROUP)
+
+    def sample(self, part: Part, index: int) -> AdaptationTask:
+        is_training, episode = part == "train", self.episode(part, index)
+        inverted = self.datasets[0].preprocessing.inverts(episode.support.images)
+        rng = generator(self._spec.seed, "augmentation", index)
+
+        def inputs(examples: Examples) -> Examples:
+            images = network_inputs(examples.images, inverted)
+            return examples._replace(
+                images=augmented(images, self._task, rng) if is_training else images
+            )
+
+        examples = len(episode.support.labels)
+        return AdaptationTask(
+            self._network(examples // self._task.shots),
+            inputs(episode.support),
+            support_batches(self._spec, examples, index if is_training else 0),
+            inputs(episode.queries),
+            fixed={},
+        )
+
+    def _network(self, ways: int) -> Network:
+        """Kept, because TensorFlow compiles anew once the network that it saw has been freed."""
+        shape = self.datasets[0].preprocessing.shape
+        network = network_for(self._spec.network, shape, ways, self._spec.method.adapt)
+        return self._networks.setdefault(network, network)
+
+
+def screened_datasets(
+    spec: JobSpec, resources: Resources, earlier: Weights | None
+) -> list[Dataset]:
+    """Those of the task, without the held-out images that φ has seen."""
+    task = cast(FewShotTaskSpec, spec.task)
+    preprocessing = preprocessing_for(
+        task, sources_of(task, resources), earlier.header if earlier else None
+    )
+    judged, *extras = (resources.dataset(x.dataset, x.split, preprocessing) for x in task.choices)
+    datasets = {task.dataset: judged} | {
+        choice.dataset: for_training_beside(extra, judged)
+        for choice, extra in zip(task.extra_datasets, extras, strict=True)
+    }
+    use = Use(
+        trains=spec.outer.steps > 0,
+        judged_parts=judged_parts(spec),
+        is_scored_on_test_images=True,
+        keeps_the_split=True,
+        fewest_classes=task.ways,
+        fewest_images=task.shots + 1,
+    )
+    return screened(use, datasets, earlier)

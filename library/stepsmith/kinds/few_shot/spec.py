@@ -1,0 +1,52 @@
+"""The `task` section of a few-shot job."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from stepsmith.data.images.catalog import STANDARD
+from stepsmith.data.images.viewing import THUMBNAIL_SIDE
+from stepsmith.spec.base import Count, Integer, Name, Number, Section, TaskSpec, or_alone
+
+
+class DatasetChoice(Section):
+    dataset: Name
+    """A built-in name, or an upload's id. `stepsmith.train` takes a path too."""
+    split: str = Field(STANDARD, max_length=64)
+    """Built-in datasets have others than `standard`."""
+    rotations: bool = False
+    """Whether each quarter turn of a class trains as a class of its own."""
+    mirrors: bool = False
+    """Whether the mirror image of a class does."""
+
+
+class FewShotTaskSpec(DatasetChoice, TaskSpec):
+    """Learn to classify new classes from a few examples of each."""
+
+    kind: Literal["few_shot"]
+    extra_datasets: list[Annotated[DatasetChoice, or_alone("dataset", DatasetChoice)]] = Field(
+        [], max_length=15
+    )
+    """Training takes turns over `dataset` and these. Only `dataset` validates and tests."""
+    ways: Count = Field(5, ge=2)
+    """Classes in a validation or test episode."""
+    shots: Count = 1
+    """Support examples of each class."""
+    queries: Count = 15
+    """Query examples of each class, in a validation or test episode."""
+    train_ways: Count = Field(5, ge=2)
+    """Classes in a training episode."""
+    train_queries: Count = 15
+    """Query examples of each class, in a training episode."""
+    image_size: Integer = Field(28, ge=4, le=THUMBNAIL_SIDE)
+    """The side of the images that the network sees."""
+    shift: Number = Field(0.07, ge=0, le=0.5)
+    """Training images move by up to this share of their side."""
+    distortion: Number = Field(0.0, ge=0, le=0.5)
+    """Training images are turned, sheared and stretched by up to this much."""
+    flip: bool = False
+    """Whether half of the training images are mirrored, and keep their class."""
+
+    @property
+    def choices(self) -> list[DatasetChoice]:
+        return [self, *self.extra_datasets]

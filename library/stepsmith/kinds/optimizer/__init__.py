@@ -1,0 +1,1 @@
+"""Learn an update rule that trains any network."""

@@ -1,0 +1,113 @@
+"""Race a learned optimizer against classic ones that are tuned for each workload."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from stepsmith.core.arrays import NamedArrays
+from stepsmith.formats.result import Comparison
+from stepsmith.kinds.optimizer.family import OptimizerFamily
+from stepsmith.kinds.optimizer.summary import LEARNED, Entrant, comparison_of
+from stepsmith.kinds.optimizer.trials import Classic
+from stepsmith.spec import JobSpec
+from stepsmith.training.baselines import USUAL_TRIES, VARIANTS
+from stepsmith.training.journal import Journal
+
+log = logging.getLogger(__name__)
+
+# In runs of the usual horizon.
+_COMPILING_COST, _RACE_COST = 10.0, 2.0
+
+
+@dataclass(frozen=True)
+class Contest:
+    """All optimizers on the first test tasks, at `factor` times their horizon."""
+
+    spec: JobSpec
+    family: OptimizerFamily
+    journal: Journal
+    phis: Mapping[str, NamedArrays]
+    tasks: int
+    factor: int
+
+    @property
+    def cost(self) -> float:
+        names = [LEARNED, *self.spec.baselines]
+        return sum(
+            self._tuning_cost(x) + self._testing_cost(x) + self._racing_cost(x) for x in names
+        )
+
+    def held(self) -> Comparison:
+        entrants = {name: self._tested(name) for name in (LEARNED, *self.spec.baselines)}
+        if adam := entrants.get("adam"):
+            for name, entrant in entrants.items():
+                self._race(name, entrant, adam)
+        workloads = [(n, self.family.workload(n).name) for n in self._workloads]
+        return comparison_of(entrants, workloads, self.family.spec.objective)
+
+    def _tested(self, name: str) -> Entrant:
+        log.info("Testing %s, at %d times the horizon", name, self.factor)
+        tuned = self._tuned(name) if name in VARIANTS else {}
+        settings = [tuned.get(workload) for workload in self._workloads]
+        items = [self._item(index, classic) for index, classic in enumerate(settings)]
+        runs = self.journal.run(
+            name, "test", self.phis.get(name, {}), items, self._testing_cost(name)
+        )
+        return Entrant(settings, runs, {})
+
+    def _tuned(self, name: str) -> dict[int, Classic]:
+        choices = list(product(sorted(set(self._workloads)), range(len(VARIANTS[name]))))
+        shared = {"name": name, "factor": self.factor, "tasks": self.spec.evaluation.tuning_tasks}
+        items = [shared | {"workload": number, "variant": variant} for number, variant in choices]
+        found = self.journal.run(name, "tune", {}, items, self._tuning_cost(name))
+        best: dict[int, Classic] = {}
+        for (workload, variant), each in sorted(
+            zip(choices, found, strict=True), key=lambda x: x[1]["loss"]
+        ):
+            best.setdefault(
+                workload, {"name": name, "variant": variant, "rate": float(each["rate"])}
+            )
+        return best
+
+    def _race(self, name: str, entrant: Entrant, adam: Entrant) -> None:
+        goal = f"scores/{self.family.spec.objective}"
+        targets = {
+            index: float(rival[goal])
+            for index, (run, rival) in enumerate(zip(entrant.runs, adam.runs, strict=True))
+            if run[goal] <= rival[goal] and not run["diverged"]
+        }
+        # The whole run is known to get there. For Adam it is the measure.
+        entrant.races.update({index: entrant.runs[index] for index in targets})
+        if entrant is adam:
+            return
+        items = [self._item(n, entrant.tuned[n]) | {"target": targets[n]} for n in targets]
+        with self.journal.budget(cost := self._racing_cost(name)):
+            found = self.journal.run(name, "race", self.phis.get(name, {}), items, cost)
+        entrant.races.update({n: x for n, x in zip(targets, found, strict=True) if x["seconds"]})
+
+    def _item(self, index: int, classic: Classic | None) -> dict[str, Any]:
+        return {"index": index, "factor": self.factor, "classic": classic}
+
+    @property
+    def _workloads(self) -> list[int]:
+        """The number of each task's workload."""
+        return [self.family.workload_number("test", index) for index in range(self.tasks)]
+
+    def _tuning_cost(self, name: str) -> float:
+        runs = USUAL_TRIES * self.spec.evaluation.tuning_tasks * self.factor
+        return len(VARIANTS.get(name, [])) * (
+            len(set(self._workloads)) * runs + self._compiling_cost
+        )
+
+    def _testing_cost(self, name: str) -> float:
+        return self.tasks * self.factor + (self._compiling_cost if name == LEARNED else 0)
+
+    def _racing_cost(self, name: str) -> float:
+        is_raced = "adam" in self.spec.baselines and name != "adam"
+        return _RACE_COST * self.tasks * self.factor if is_raced else 0
+
+    @property
+    def _compiling_cost(self) -> float:
+        return _COMPILING_COST * len(set(self._workloads)) if self.factor == 1 else 0

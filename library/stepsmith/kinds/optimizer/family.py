@@ -1,0 +1,123 @@
+"""Optimizer tasks: train a fresh model, and be judged on its loss at the end."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stepsmith.core.arrays import Array, NamedArrays, Shape
+from stepsmith.core.parts import Part
+from stepsmith.core.randomness import generator
+from stepsmith.core.runtime import tf
+from stepsmith.kinds.optimizer.spec import Objective, OptimizerTaskSpec
+from stepsmith.kinds.optimizer.workloads.base import (
+    SCORED_EXAMPLES,
+    Model,
+    Pairs,
+    PureWorkload,
+    drawn,
+)
+
+LOSS_FLOOR = 1e-8  # float32 cross-entropy reaches exactly 0, whose logarithm is no objective
+_SCORED_AT_ONCE = 256
+
+
+class OptimizerTask(NamedTuple):
+    model: Model
+    batch_size: int
+    goal: Objective
+    initial_params: list[Array]
+    training: Pairs
+    order: Array
+    """A permutation of the training examples."""
+    held_out: Pairs
+    horizon: Array
+
+    def start(self, phi: NamedArrays) -> tuple[list[Array], None]:
+        return self.initial_params, None
+
+    def prepared(self, arrays: None) -> "OptimizerTask":
+        return self
+
+    def with_horizon(self, steps: int) -> "OptimizerTask":
+        return self._replace(horizon=np.array(steps, np.int32))
+
+    def readings(self, params: Sequence[Array]) -> NamedArrays:
+        return {}
+
+    def loss(self, params: Sequence[Array], step: Array) -> Array:
+        # The order twice, turned by the epoch in between: a new shuffle for each epoch, from an
+        # array whose shape does not depend on the horizon.
+        count = self.training.size
+        places = tf.cast(step, tf.int64) * self.batch_size + np.arange(self.batch_size)
+        turned = (tf.gather(self.order, places % count) + places // count) % count
+        return self.model.loss(params, self.training.at(tf.gather(self.order, turned)), step)
+
+    def final_loss(self, params: Sequence[Array], which: Objective) -> Array:
+        is_held_out = which == "held_out_loss"
+        pairs = self.held_out if is_held_out else self.training
+        count = min(pairs.size, SCORED_EXAMPLES)
+        chunks = math.ceil(count / _SCORED_AT_ONCE)
+        rows = np.arange(count // chunks * chunks).reshape(chunks, -1)
+        losses = tf.map_fn(
+            lambda each: self.model.loss(params, pairs.at(each), each[0], is_held_out),
+            tf.constant(rows),
+            fn_output_signature=params[0].dtype,
+            parallel_iterations=1,
+        )
+        return tf.reduce_mean(losses)
+
+    def objective(self, params: Sequence[Array]) -> tuple[Array, NamedArrays]:
+        """The logarithm gives every task a like weight, and makes late progress count."""
+        return tf.math.log(tf.maximum(self.final_loss(params, self.goal), LOSS_FLOOR)), {}
+
+
+class OptimizerFamily:
+    """Training and validation take turns over the first workloads; the test has the next ones."""
+
+    objective_is_log = True
+    shapes: Sequence[Shape] = ()
+
+    def __init__(
+        self,
+        task: OptimizerTaskSpec,
+        seed: int,
+        draw: Callable[[np.random.Generator, int], PureWorkload],
+    ) -> None:
+        self.spec, self._seed, self._draw = task, seed, draw
+        self._workloads: dict[int, PureWorkload] = {}
+        self._drawing = threading.Lock()
+
+    def random_start(self, rng: np.random.Generator) -> NamedArrays:
+        return {}
+
+    def workload(self, number: int) -> PureWorkload:
+        with self._drawing:
+            if number not in self._workloads:
+                rng = generator(self._seed, "workload", number)
+                self._workloads[number] = self._draw(rng, number)
+            return self._workloads[number]
+
+    def workload_number(self, part: Part, index: int) -> int:
+        return index % self.spec.workloads + (self.spec.workloads if part == "test" else 0)
+
+    def sample(self, part: Part, index: int) -> OptimizerTask:
+        return self.task_on(self.workload_number(part, index), part, index)
+
+    def task_on(self, number: int, part: Part, index: int) -> OptimizerTask:
+        """Outside training a workload has one horizon, for which a baseline can be tuned."""
+        workload, rng = self.workload(number), generator(self._seed, part, index)
+        horizon_rng = rng if part == "train" else generator(self._seed, "horizon", number)
+        horizon, training = drawn(horizon_rng, self.spec.horizon), workload.examples["train"]
+        return OptimizerTask(
+            workload.model,
+            workload.batch_size,
+            self.spec.objective,
+            [tf.constant(value) for value in workload.model.initial_params(rng)],
+            training,
+            tf.constant(rng.permutation(training.size)),
+            workload.examples["test" if part == "test" else "validation"],
+            np.array(horizon, np.int32),
+        )

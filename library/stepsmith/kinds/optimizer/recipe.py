@@ -1,0 +1,101 @@
+"""The defaults of an optimizer job, and what the rest of the library needs to know of it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import TypeAdapter
+
+from stepsmith.errors import Problem
+from stepsmith.formats.series import Metric
+from stepsmith.formats.weights import Header, Weights
+from stepsmith.kinds.optimizer.checks import optimizer_problems
+from stepsmith.kinds.optimizer.memory import workload_bytes
+from stepsmith.kinds.optimizer.spec import AnyOptimizerTaskSpec, BuiltInWorkloads, OptimizerTaskSpec
+from stepsmith.resources.base import Resources
+from stepsmith.spec.draft import Draft, if_valid
+from stepsmith.spec.job import JobSpec
+from stepsmith.spec.methods import MAX_INNER_STEPS
+from stepsmith.spec.outer import STEP_COUNT
+from stepsmith.training.recipe import Recipe, method_problems
+
+if TYPE_CHECKING:
+    from stepsmith.training.study import Study, StudyInputs
+
+_OPTIMIZER_TASK: TypeAdapter[OptimizerTaskSpec] = TypeAdapter(AnyOptimizerTaskSpec)
+
+
+class OptimizerRecipe(Recipe):
+    task_model = AnyOptimizerTaskSpec
+    roles = frozenset({"optimizes"})
+    uses = ("keras_optimizer", "torch_optimizer", "untrained", "evaluate")
+    usage = (
+        "# total_steps is epochs × batches. In Keras:\n"
+        "model.compile(learned.keras_optimizer(total_steps=1000), loss)\n"
+        "# Or in PyTorch:\n"
+        "optimizer = learned.torch_optimizer(model.parameters(), total_steps=1000)"
+    )
+
+    def metric(self, task: Mapping[str, Any]) -> Metric:
+        name = f"log10_{task['objective']}"
+        return Metric(name, name, higher_is_better=False)
+
+    def fill_in(self, draft: Draft, resources: Resources, earlier: Header | None) -> None:
+        if earlier:
+            draft.inherit(
+                "method", earlier.method.model_dump(exclude={"inner_steps", "second_order"})
+            )
+        draft.fill("method", kind="tensor_lstm")
+        is_coordinatewise = draft.peek("method", "kind") == "coordinate_lstm"
+        draft.fill("estimator", kind="backprop" if is_coordinatewise else "es")
+        if draft.peek("estimator", "kind") == "backprop":
+            draft.fill("estimator", truncation=20)
+            draft.fill("outer", steps=200, learning_rate=0.01, meta_batch=2)
+        else:
+            draft.fill("outer", steps=200, learning_rate=0.02, meta_batch=8, clip_norm=None)
+        steps = if_valid(STEP_COUNT, draft.peek("method", "inner_steps"))
+        if steps and steps <= MAX_INNER_STEPS:
+            draft.fill("task", horizon=steps)
+        if task := if_valid(_OPTIMIZER_TASK, draft.spec["task"]):
+            draft.fill("method", inner_steps=task.horizon[1])
+            draft.fill("outer", validation_tasks=max(task.workloads, 8))
+        draft.fill("outer", checkpoint_every=20)
+        baselines = ["adam", "adafactor", "muon", "untrained"]
+        draft.fill("evaluation", baselines=baselines, tasks=8, long_tasks=4, tuning_tasks=1)
+
+    def problems(
+        self, spec: JobSpec, resources: Resources, earlier: Weights | None
+    ) -> Iterator[Problem]:
+        yield from method_problems(spec, earlier)
+        yield from optimizer_problems(spec, cast(OptimizerTaskSpec, spec.task), resources)
+
+    def needed_bytes(self, spec: JobSpec, resources: Resources) -> int:
+        """A user's own models are not known here, and count as nothing."""
+        task = spec.task
+        return workload_bytes(spec, task, resources) if isinstance(task, BuiltInWorkloads) else 0
+
+    def scored(self, spec: Mapping[str, Any], seeds: Sequence[int]) -> Any:
+        """An optimizer is scored on a few workloads, whose losses differ by powers of ten.
+
+        The seed and every field of `task` decide which are drawn. Tasks take turns over the
+        workloads, so a number of tasks that ends within a round gives some of them more weight.
+        """
+        counts = spec["outer"]["validation_tasks"], spec["evaluation"]["tasks"]
+        uneven = [count if count % spec["task"]["workloads"] else None for count in counts]
+        return {"task": spec["task"], "seeds": seeds, "uneven_counts": uneven}
+
+    def on_dataset(self, name: str) -> dict[str, Any]:
+        return {"datasets": [name]}
+
+    def renamed(self, task: Mapping[str, Any], rename: Callable[[str], str]) -> dict[str, Any]:
+        return {key: [*map(rename, x)] if key == "datasets" else x for key, x in task.items()}
+
+    def kept_for_evaluating(self, task: Mapping[str, Any], changed: set[str]) -> dict[str, Any]:
+        if changed & {"dataset", "family"}:
+            return {name: task[name] for name in ("kind", "objective")}
+        unwanted = {"horizon"} if "inner_steps" in changed else set()
+        return {name: value for name, value in task.items() if name not in unwanted}
+
+    def study(self, inputs: "StudyInputs") -> "Study":
+        from stepsmith.kinds.optimizer.study import OptimizerStudy
+
+        return OptimizerStudy(inputs)

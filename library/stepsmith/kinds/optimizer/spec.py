@@ -1,0 +1,119 @@
+"""The `task` section of an optimizer job: the models that φ learns to train."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
+
+from stepsmith.spec.base import Integer, Name, Section, TaskSpec, or_alone
+from stepsmith.spec.methods import MAX_INNER_STEPS
+
+NetworkKind = Literal[
+    "mlp", "convnet", "autoencoder", "transformer", "recurrent", "regression", "embedding"
+]
+Objective = Literal["training_loss", "held_out_loss"]
+FAMILY_NAME = r"^[A-Za-z0-9_.-]{1,100}$"
+
+
+Range = tuple[Integer, Integer]
+"""[low, high], drawn evenly on a logarithmic scale. One number fixes it."""
+
+
+def _range_within(lowest: int, highest: int) -> WrapValidator:
+    def validate(given: Any, as_pair: ValidatorFunctionWrapHandler) -> Range:
+        ends = given if isinstance(given, list | tuple) else [given, given]
+        with suppress(ValidationError):
+            pair: Range = as_pair(ends)
+            if lowest <= pair[0] <= pair[1] <= highest:
+                return pair
+        raise ValueError(f"should be a whole number from {lowest} to {highest}, or [low, high]")
+
+    return WrapValidator(validate, json_schema_input_type=tuple[int, int] | int)
+
+
+Widths = Annotated[Range, _range_within(4, 1024)]
+Depths = Annotated[Range, _range_within(1, 8)]
+BatchSizes = Annotated[Range, _range_within(1, 4096)]
+ImageSizes = Annotated[Range, _range_within(4, 64)]
+
+
+class NetworkChoice(Section):
+    """A family of networks. A range that it leaves `null` is the task's."""
+
+    kind: NetworkKind
+    """The family. A range that is left `null` is the task's."""
+    width: Widths | None = None
+    """Units in a layer."""
+    depth: Depths | None = None
+    """Hidden layers, or blocks."""
+    batch_size: BatchSizes | None = None
+    """Examples in an inner step."""
+    image_size: ImageSizes | None = None
+    """The side that images are shrunk to."""
+
+
+class OptimizerTaskSpec(TaskSpec):
+    kind: Literal["optimizer"]
+    workloads: Integer = Field(8, ge=1, le=64)
+    """How many models, each with its data and batch size, are drawn for training."""
+    batch_size: BatchSizes = (16, 128)
+    """Examples in an inner step."""
+    horizon: Annotated[Range, _range_within(1, MAX_INNER_STEPS)] = (50, 400)
+    """Steps in a run."""
+    objective: Objective = "training_loss"
+    """The loss at the end of a run that φ learns to lower, and is judged by."""
+
+
+class BuiltInWorkloads(OptimizerTaskSpec):
+    """Learn to train networks that are drawn from built-in families."""
+
+    datasets: list[Name] = Field(["digits"], min_length=1, max_length=16)
+    """Built-in names or uploads' ids. `stepsmith.train` takes paths too."""
+    networks: list[Annotated[NetworkChoice, or_alone("kind", NetworkChoice)]] = Field(
+        ["mlp", "convnet", "autoencoder", "transformer"],
+        min_length=1,
+        max_length=32,
+        validate_default=True,
+    )
+    """Workloads take turns over these."""
+    width: Widths = (16, 64)
+    """Units in a layer."""
+    depth: Depths = (1, 2)
+    """Hidden layers, or blocks."""
+    image_size: ImageSizes = (8, 12)
+    """The side that images are shrunk to. They are never enlarged."""
+    examples: Annotated[Range, _range_within(16, 1_000_000)] = (1000, 20_000)
+    """Training examples, or all that the dataset has."""
+
+    def dataset_for(self, workload: int) -> str:
+        """Shifted in each round over the networks, so that every network meets every dataset."""
+        return self.datasets[sum(divmod(workload, len(self.networks))) % len(self.datasets)]
+
+    def range_for(self, network: NetworkChoice, field: str) -> Range:
+        ends: Range = getattr(network, field) or getattr(self, field)
+        return ends
+
+
+class OwnWorkloads(OptimizerTaskSpec):
+    """Learn to train your own models."""
+
+    family: str = Field(pattern=FAMILY_NAME)
+    """An entry point in the group `stepsmith.families`, installed where the job runs."""
+
+
+def _whose(given: Any) -> str:
+    is_own = "family" in given if isinstance(given, dict) else isinstance(given, OwnWorkloads)
+    return "<own>" if is_own else "<built in>"
+
+
+AnyOptimizerTaskSpec = Annotated[
+    Annotated[BuiltInWorkloads, Tag("<built in>")] | Annotated[OwnWorkloads, Tag("<own>")],
+    Discriminator(_whose),
+]

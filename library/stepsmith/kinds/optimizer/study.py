@@ -1,0 +1,118 @@
+"""An optimizer job's workloads and estimator, and how its φ is judged."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, assert_never, cast
+
+import numpy as np
+
+from stepsmith.core.arrays import NamedArrays
+from stepsmith.core.executor import Executor
+from stepsmith.core.unroll import Unroll
+from stepsmith.data.images.catalog import STANDARD
+from stepsmith.formats.result import Result
+from stepsmith.formats.wording import listed, name_of
+from stepsmith.kinds.optimizer.checks import facts_of
+from stepsmith.kinds.optimizer.contest import Contest
+from stepsmith.kinds.optimizer.evolution import Evolution
+from stepsmith.kinds.optimizer.family import OptimizerFamily
+from stepsmith.kinds.optimizer.persistent import PersistentEvolution
+from stepsmith.kinds.optimizer.runs import Scorer, Stepper
+from stepsmith.kinds.optimizer.spec import BuiltInWorkloads, OwnWorkloads
+from stepsmith.kinds.optimizer.trials import Trials
+from stepsmith.kinds.optimizer.truncated import TruncatedBackprop
+from stepsmith.kinds.optimizer.workloads.built_in import BuiltInDrawer, for_classifying
+from stepsmith.resources.history import Use
+from stepsmith.resources.screening import screened
+from stepsmith.rules import rule_for
+from stepsmith.spec.estimators import BackpropSpec, EvolutionSpec, PersistentEvolutionSpec
+from stepsmith.spec.outer import LONG_HORIZON_FACTOR
+from stepsmith.training.baselines import Merit
+from stepsmith.training.estimator import Estimator
+from stepsmith.training.journal import Journal
+from stepsmith.training.provenance import Provenance
+from stepsmith.training.study import Study, StudyInputs
+
+
+class OptimizerStudy(Study):
+    family: OptimizerFamily
+
+    def __init__(self, inputs: StudyInputs) -> None:
+        self._spec = spec = inputs.spec
+        self.family, self.provenance = _family_of(inputs)
+        # Training and validation share these, and with them what they have compiled.
+        stepper, scorer = Stepper(rule_for(spec.method)), Scorer()
+        estimator = self._estimator(stepper, scorer, inputs.device)
+        trials = Trials(self.family, stepper, scorer, inputs.on_progress)
+        self.work = {"estimate": estimator.estimate, **trials.work}
+
+    def validate(self, executor: Executor, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
+        """Where most runs diverge there is no loss to state, and it is NaN."""
+        items = [{"index": index} for index in range(self._spec.outer.validation_tasks)]
+        runs = list(executor.map("validate", phi, items))
+        if 2 * sum(run["diverged"] for run in runs) > len(runs):
+            return {"loss": math.nan}, (-math.inf, -math.inf)
+        mean = float(np.mean([run["log_goal"] for run in runs]))
+        merit = -mean / math.log(10)
+        return {"loss": float(np.float32(math.exp(mean)))}, (merit, merit)
+
+    def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:
+        sizes = self._spec.evaluation
+        usual, long = (
+            Contest(self._spec, self.family, journal, phis, tasks, factor)
+            for tasks, factor in ((sizes.tasks, 1), (sizes.long_tasks, LONG_HORIZON_FACTOR))
+        )
+        journal.expect(usual.cost + long.cost)
+        return dict(usual.held()) | {"long_horizon": long.held() if long.tasks else None}
+
+    def caveats(self, result: Result) -> Iterator[str]:
+        if len({each.workload for each in result.details or []}) == 1:
+            yield "All test tasks have one workload, so the verdicts speak of that workload alone."
+        for other in result.learned.other_scores:
+            if ahead := [x.label for x in result.baselines if x.other_differences[other].low > 0]:
+                yield f"By {name_of(other)}, φ is worse than {listed(ahead)}."
+        if result.long_horizon and (
+            ahead := [x.label for x in result.long_horizon.baselines if x.verdict == "worse"]
+        ):
+            yield f"At ten times the horizon, φ is worse than {listed(ahead)}."
+
+    def _estimator(self, stepper: Stepper, scorer: Scorer, device: str) -> Estimator:
+        spec, sample = self._spec, partial(self.family.sample, "train")
+        settings = spec.estimator
+        match settings:
+            case BackpropSpec():
+                steps = spec.method.inner_steps
+                unroll = Unroll(stepper.rule, steps, spec.method.second_order)
+                return TruncatedBackprop(
+                    unroll, min(settings.truncation or steps, steps), sample, device
+                )
+            case EvolutionSpec():
+                return Evolution(settings, spec.seed, sample, stepper, scorer)
+            case PersistentEvolutionSpec():
+                return PersistentEvolution(settings, spec.seed, sample, stepper, scorer)
+        assert_never(settings)
+
+
+def _family_of(inputs: StudyInputs) -> tuple[OptimizerFamily, Provenance]:
+    spec, resources, earlier = inputs.spec, inputs.resources, inputs.earlier
+    task = cast(BuiltInWorkloads | OwnWorkloads, spec.task)
+    if isinstance(task, OwnWorkloads):
+        from stepsmith.kinds.optimizer.workloads.own import own_workload  # It imports Keras.
+
+        draw = partial(own_workload, task, resources.family(task.family))
+        seen = earlier.metadata.seen if earlier else []
+        return OptimizerFamily(task, spec.seed, draw), Provenance(seen=seen, unseen_classes=False)
+    datasets = {
+        name: for_classifying(resources.dataset(name, STANDARD, facts.preprocessing))
+        for name, facts in dict(zip(task.datasets, facts_of(task, resources), strict=True)).items()
+    }
+    use = Use(
+        trains=spec.outer.steps > 0,
+        judged_parts=("validation", "test"),
+        is_scored_on_test_images=task.objective == "held_out_loss",
+        keeps_the_split=False,
+    )
+    kept = screened(use, datasets, earlier)
+    drawer = BuiltInDrawer(task, dict(zip(datasets, kept, strict=True)))
+    return OptimizerFamily(task, spec.seed, drawer), Provenance.of_images(kept)

@@ -1,0 +1,70 @@
+"""The defaults and checks of a sinusoid job."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from stepsmith.adaptation.recipe import AdaptationRecipe, Sizes, size_evaluation, task_bytes
+from stepsmith.errors import Problem
+from stepsmith.formats.series import Metric
+from stepsmith.formats.weights import Header, Weights
+from stepsmith.kinds.sinusoid.spec import SinusoidTaskSpec
+from stepsmith.resources.base import Resources
+from stepsmith.rules import RULES
+from stepsmith.spec.draft import Draft
+from stepsmith.spec.fields import kind_of
+from stepsmith.spec.job import JobSpec
+
+if TYPE_CHECKING:
+    from stepsmith.training.study import Study, StudyInputs
+
+
+class SinusoidRecipe(AdaptationRecipe):
+    task_model = SinusoidTaskSpec
+    usage = "print(learned.evaluate(shots=5).summary)"
+
+    def metric(self, task: Mapping[str, Any]) -> Metric:
+        return Metric("mean_squared_error", "loss", higher_is_better=False)
+
+    def fill_in(self, draft: Draft, resources: Resources, earlier: Header | None) -> None:
+        super().fill_in(draft, resources, earlier)
+        # With a random head and twice the rate, as published, some seeds' inner steps blow up.
+        draft.fill("model", kind="mlp", norm="none", head="zero")
+        if draft.peek("model", "kind") == "mlp":
+            draft.fill("model", hidden_sizes=[40, 40])
+        draft.fill("method", kind="maml")
+        if draft.peek("method", "kind") == "meta_lstm":
+            draft.fill("method", input_bias=-4.5)
+        elif any(
+            kind_of(x) == draft.peek("method", "kind") and "learning_rate" in x.model_fields
+            for x in RULES
+        ):
+            draft.fill("method", learning_rate=0.005)
+        draft.fill("outer", steps=10_000, checkpoint_every=1000, validation_tasks=200)
+        size_evaluation(draft, tasks=(50, 10, 1000), tuning_tasks=(500, 4, 50))
+
+    def problems(
+        self, spec: JobSpec, resources: Resources, earlier: Weights | None
+    ) -> Iterator[Problem]:
+        yield from super().problems(spec, resources, earlier)
+        task = cast(SinusoidTaskSpec, spec.task)
+        if spec.network.head == "class_means":
+            yield Problem("model.head", "class_means needs the support set of a few_shot task")
+        if spec.network.norm == "conditional_layer":
+            yield Problem(
+                "model.norm", "conditional_layer needs the support set of a few_shot task"
+            )
+        if spec.network.kind != "mlp":
+            yield Problem("model.kind", "should be mlp, as a sinusoid has no images")
+        if (spec.method.batch_size or 0) > task.shots:
+            yield Problem("method.batch_size", f"is more than the {task.shots} support examples")
+
+    def needed_bytes(self, spec: JobSpec, resources: Resources) -> int:
+        task = cast(SinusoidTaskSpec, spec.task)
+        sizes = Sizes((1,), 1, task.shots, task.queries, 1, task.queries)
+        return task_bytes(spec, sizes, resources.cores)
+
+    def study(self, inputs: "StudyInputs") -> "Study":
+        from stepsmith.adaptation.study import AdaptationStudy
+        from stepsmith.kinds.sinusoid.family import SinusoidFamily
+
+        return AdaptationStudy(inputs, SinusoidFamily)

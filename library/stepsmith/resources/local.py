@@ -1,0 +1,65 @@
+"""On the user's own machine, a spec may name folders, archives and weights files by path."""
+
+import logging
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+from stepsmith.core import paths
+from stepsmith.data.images.dataset import Dataset
+from stepsmith.data.images.dataset_file import Index, read_dataset
+from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.data.images.preprocessing import Preprocessing
+from stepsmith.data.ingest.build import build_dataset_file
+from stepsmith.data.ingest.layout import Folders
+from stepsmith.data.ingest.report import report_skipped
+from stepsmith.errors import InputError
+from stepsmith.formats.weights import Weights
+from stepsmith.resources.base import Resources
+from stepsmith.resources.families import Family
+
+log = logging.getLogger(__name__)
+
+
+class LocalResources(Resources, ExitStack):
+    """Each path is read once, into a temporary file that lasts as long as the `with` block."""
+
+    def __init__(
+        self,
+        known_weights: dict[str, Weights] | None = None,
+        family: Family | None = None,
+        folders: Folders | None = None,
+    ) -> None:
+        ExitStack.__init__(self)
+        self._weights = known_weights or {}
+        self._family, self._folders = family, folders
+        self._files: dict[str, tuple[IO[bytes], Index]] = {}
+
+    def family(self, name: str) -> Family:
+        return self._family or super().family(name)
+
+    def _own_weights(self, name: str) -> Weights:
+        if name not in self._weights:
+            if not os.path.isfile(path := os.path.expanduser(name)):
+                raise InputError(f"there is no weights file {name[:200]!r}")
+            self._weights[name] = Weights.read(path)
+        return self._weights[name]
+
+    def _own_facts(self, name: str) -> DatasetFacts:
+        return self._ingested(name)[1].facts
+
+    def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
+        return read_dataset(self._ingested(name)[0], preprocessing)
+
+    def _ingested(self, name: str) -> tuple[IO[bytes], Index]:
+        if name not in self._files:
+            if not os.path.exists(path := os.path.expanduser(name)):
+                raise self._no_dataset(name, ", and no such folder or archive")
+            source = Path(path) if os.path.isdir(path) else self.enter_context(open(path, "rb"))  # noqa: SIM115
+            # In the home, since the system's temporary folder is often memory.
+            file = self.enter_context(tempfile.TemporaryFile(dir=paths.home()))  # noqa: SIM115
+            self._files[name] = file, (index := build_dataset_file(source, file, 0, self._folders))
+            report_skipped([each.model_dump() for each in index.skipped], log.warning)
+        return self._files[name]

@@ -1,0 +1,42 @@
+"""Look up what a spec names, and say what weights and results may call it."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from stepsmith.data.images.catalog import BUILT_IN
+from stepsmith.errors import InputError, Problem, SpecError, WeightsError
+from stepsmith.formats.weights import Weights
+from stepsmith.resources.base import PRETRAINED, Resources
+
+T = TypeVar("T")
+
+LOCAL_DATASET = "local dataset"
+_SERVICE_ID = re.compile("[0-9a-f]{16}")
+
+
+def earlier_weights(init_from: str | None, resources: Resources) -> Weights | None:
+    return looked_up("init_from", resources.weights, init_from) if init_from else None
+
+
+def shared_name(dataset: str, place: int) -> str:
+    """What weights and results call a spec's dataset. They are shared, and a path is private."""
+    is_public = dataset in BUILT_IN or _SERVICE_ID.fullmatch(dataset)
+    return dataset if is_public else f"{LOCAL_DATASET} {place + 1}"
+
+
+def is_path(dataset: str) -> bool:
+    """Whether this is still a path, rather than what `shared_name` gives."""
+    return shared_name(dataset, 0) != dataset and not re.fullmatch(rf"{LOCAL_DATASET} \d+", dataset)
+
+
+def shared_weights_name(init_from: str | None) -> str | None:
+    is_public = init_from is None or init_from == PRETRAINED or _SERVICE_ID.fullmatch(init_from)
+    return init_from if is_public else "local weights"
+
+
+def looked_up(field: str, look_up: Callable[[str], T], name: str) -> T:
+    try:
+        return look_up(name)
+    except (InputError, WeightsError) as error:
+        raise SpecError(Problem(field, str(error))) from None

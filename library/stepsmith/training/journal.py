@@ -1,0 +1,50 @@
+"""An evaluation's finished work: it says how much is left, and is not done again after a stop."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from stepsmith.core.arrays import NamedArrays
+from stepsmith.core.executor import Executor, Item
+
+
+class Journal:
+    """Costs are in any unit, as long as those of one evaluation are roughly in proportion."""
+
+    def __init__(
+        self,
+        executor: Executor,
+        finished: dict[str, NamedArrays],
+        on_progress: Callable[[float, float | None], None],
+    ) -> None:
+        self._executor, self._finished, self._on_progress = executor, finished, on_progress
+        self._total = self._limit = 1.0
+        self._spent = self._spent_working = 0.0
+        self._began = time.monotonic()
+
+    def expect(self, cost: float) -> None:
+        self._total = self._limit = cost
+
+    @contextmanager
+    def budget(self, cost: float) -> Iterator[None]:
+        """For work of unknown length, such as a search. It counts as exactly this much."""
+        self._limit = self._spent + cost
+        yield
+        self._spent, self._limit = self._limit, self._total
+
+    def run(
+        self, whose: str, name: str, phi: NamedArrays, items: Sequence[Item], cost: float
+    ) -> list[NamedArrays]:
+        """`whose` tells the same items apart when they are run with different φ."""
+        keys = [json.dumps([whose, name, item], sort_keys=True) for item in items]
+        missing = [item for key, item in zip(keys, items, strict=True) if key not in self._finished]
+        results = self._executor.map(name, phi, missing)
+        for key in keys:
+            self._spent = min(self._spent + cost / len(keys), self._limit)
+            if key not in self._finished:
+                self._finished[key] = next(results)
+                self._spent_working += cost / len(keys)
+                pace = (time.monotonic() - self._began) / self._spent_working
+                self._on_progress(self._spent / self._total, pace * (self._total - self._spent))
+        return [self._finished[key] for key in keys]
