@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from stepsmith.errors import DivergedError
 from stepsmith.formats.status import ENDED, Status
 from stepsmith_shared import transitions
 from stepsmith_shared.datasets import hold_datasets
@@ -87,12 +88,16 @@ def cancel_sweep(connection: sa.Connection, sweep: Sweep) -> None:
 
 
 def resume_sweep(connection: sa.Connection, sweep: Sweep) -> list[Job]:
-    """Queue all of its cancelled and failed jobs again, or none. Those jobs are returned."""
+    """Queue all of its cancelled and failed jobs again, or none. Those jobs are returned.
+
+    A job that diverged is left as it is, since it would only do so again.
+    """
     stopped = [
         job
         for job in _held_jobs(connection, sweep)
         # A job that is still stopping is refused by name, rather than left behind.
         if job.status in ("failed", "cancelled") or job.cancel_requested
+        if not (job.error and job.error["code"] == DivergedError.code)
     ]
     if not stopped:
         raise ConflictError(f"sweep {sweep.id} has no failed or cancelled job left to resume")

@@ -125,6 +125,13 @@ def test_resuming_a_sweep_queues_its_cancelled_and_failed_jobs_once_all_have_sto
     assert http.post(f"{url}/resume").json()["counts"] == {"succeeded": 1, "queued": 5}
 
 
+def test_resuming_a_sweep_leaves_a_job_that_diverged(http, backend):
+    url = http.post("/sweeps", json=SWEEP).headers["location"]
+    change(backend, transitions.fail, begin_attempt(backend).job, "diverged", "loss became nan")
+    http.post(f"{url}/cancel").raise_for_status()
+    assert http.post(f"{url}/resume").json()["counts"] == {"failed": 1, "queued": 5}
+
+
 def test_one_bad_combination_refuses_the_whole_sweep(http):
     refused = {
         "(with task.ways = 11)": {"task.ways": [3, 11]},

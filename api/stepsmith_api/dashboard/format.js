@@ -29,17 +29,12 @@ export function score(metric, value) {
   return figure(isLog(metric) ? 10 ** value : value);
 }
 
-/** The spread of a score, or with `sign` a difference between two: of logarithms, as a ratio. */
-export function gap(metric, value, sign = false) {
-  const lead = sign && value > 0 ? "+" : "";
-  if (metric === "accuracy") return `${lead}${(Math.round(1000 * value) / 10 + 0).toFixed(1)}`;
-  if (isLog(metric)) return `${figure((10 ** value).toPrecision(2))}×`;
-  return lead + figure(Number(value).toPrecision(2));
+/** The standard deviation of a score. That of a logarithm is a factor. */
+export function spread(metric, value) {
+  if (metric === "accuracy") return `± ${(100 * value).toFixed(1)}`;
+  return isLog(metric) ? `×/÷ ${figure((10 ** value).toPrecision(2))}` : `± ${figure(value.toPrecision(2))}`;
 }
 
-/** An optimizer's tasks differ by powers of ten, so their spread says nothing of the optimizer. */
-export const scoreWith = (metric, mean, spread) =>
-  score(metric, mean) + (spread == null || isLog(metric) ? "" : ` ± ${gap(metric, spread)}`);
 export const metricName = (metric) => words(metric.replace("log10_", "").replace("held_out", "held-out"));
 
 export const isSection = (value) => value?.constructor === Object;

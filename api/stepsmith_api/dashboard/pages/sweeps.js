@@ -1,6 +1,6 @@
 import { MOST_JOBS, ONE_TASK_EACH, byTask, comparison } from "../comparison.js";
 import { badge, card, empty, h, link, pager, row, small, table } from "../dom.js";
-import { gap, hasEnded, isLog, metricName, moment, plain, score } from "../format.js";
+import { hasEnded, metricName, moment, plain, score, spread } from "../format.js";
 import { action, canResume, titleOf } from "../job-parts.js";
 import { call } from "../server.js";
 
@@ -53,13 +53,12 @@ export function sweepPage(view, { id }) {
 
 function rankings({ ranking, values, metric }) {
   const paths = Object.keys(values).filter((path) => path !== "seed");
-  const spread = (deviation) => ` ${isLog(metric) ? "×/÷" : "±"} ${gap(metric, deviation).replace("×", "")}`;
   const seeds = ({ succeeded, jobs, deleted }) => [`${succeeded} of ${jobs.length + deleted}`, deleted > 0 && small(`${deleted} deleted`)];
   const groups = byTask(ranking.map((setting) => ({ ...setting, id: JSON.stringify(setting.values) })));
   const columns = [
     ["Rank", (setting) => setting.rank ?? "–"],
     ...paths.map((path) => [path, (setting) => plain(setting.values[path])]),
-    [metricName(metric), ({ mean, deviation }) => score(metric, mean) + (deviation == null ? "" : spread(deviation))],
+    [metricName(metric), ({ mean, deviation }) => score(metric, mean) + (deviation == null ? "" : ` ${spread(metric, deviation)}`)],
     ["Seeds done", seeds],
   ];
   return [
