@@ -47,12 +47,13 @@ def train(
     dataset: Dataset = None,
     changes: Changes = None,
     result: ResultFile = None,
+    folders: SameNames = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a job in this process."""
     from stepsmith_cli.train import run_training
 
-    run_training(spec, dataset, changes or [], out, result, as_json)
+    run_training(spec, dataset, changes or [], out, result, folders, as_json)
 
 
 def predict(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stepsmith.core import paths
+from stepsmith.data.ingest.layout import Folders
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.resources.local import LocalResources
 from stepsmith_cli.results import EVALUATING, print_result
@@ -18,11 +19,12 @@ def run_training(
     changes: Sequence[str],
     out: Path,
     result_file: Path | None,
+    folders: Folders | None,
     as_json: bool,
 ) -> None:
     if source and dataset is None and is_dataset(Path(source)):
         dataset, source = str(Path(source).absolute()), None  # it may share a built-in's name
-    with LocalResources() as resources:
+    with LocalResources(folders=folders) as resources:
         # Before TensorFlow loads, so that a typo is quick to learn of.
         spec = parse_spec(spec_from(source, dataset, changes), resources)
         if result_file:

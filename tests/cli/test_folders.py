@@ -2,9 +2,10 @@
 
 import pytest
 
+import stepsmith
 from stepsmith import Client
 from stepsmith.data.ingest.layout import AmbiguousLayoutError
-from stepsmith.errors import ServiceError
+from stepsmith.errors import ServiceError, SpecError
 from stepsmith_cli import local_commands, remote_commands
 from tests.released.recipes import RELEASE
 from tests.support.images import class_files, written
@@ -26,6 +27,17 @@ def test_an_upload_says_which_reading_is_meant(http, days, monkeypatch):
     with Client() as client:
         classes = {each["name"]: each["classes"] for each in client.datasets()}
     assert (classes["merge"], classes["separate"]) == (2, 4)
+
+
+def test_a_local_job_says_so_too(days, tmp_path):
+    # Too many ways end the job early, with a count of the classes that were read.
+    spec = {"task": {"kind": "few_shot", "dataset": str(days), "ways": 9}}
+    with pytest.raises(SpecError, match="one class or two"):
+        stepsmith.train(spec)
+    with pytest.raises(SpecError, match="has 2 classes"):
+        stepsmith.train(spec, folders="merge")
+    with pytest.raises(SpecError, match="has 4 classes"):
+        local_commands.train(tmp_path / "phi", str(days), None, ["task.ways=9"], folders="separate")
 
 
 def test_a_support_folder_says_so_too(days, capsys):

@@ -72,6 +72,7 @@ class Job(LocalResources):
         run = run_of(spec, resources=self)
         self.family, provenance = run.study.family, run.study.provenance
         self.caveats, self.is_new = " ".join(provenance.caveats), provenance.unseen_classes
+        self.is_in_doubt = provenance.classes_in_doubt
         self.weights = run.weights(TrainingState(1, {}, {})).to_bytes()
 
     def numbers(self, *parts, dataset=0):
@@ -126,6 +127,7 @@ def test_classes_are_called_new_only_where_their_images_show_it():
     other = {f"kind{n % 20}/{n}.png": encoded(noise(n, 32)) for n in range(200)}
     third = Job(upload(other), earlier=first.weights)
     assert (third.is_new, "class names its file does not keep" in third.caveats) == (False, True)
+    assert (second.is_in_doubt, third.is_in_doubt) == (False, True)
     assert Job(upload(other), earlier=Job().weights).is_new  # Built-in names are no secret.
 
 

@@ -72,6 +72,8 @@ class Protocol(Document):
     transductive: bool
     """Whether a query can influence another query's prediction."""
     unseen_classes: bool
+    classes_in_doubt: bool = False
+    """Whether the test classes may be new, though that cannot be shown. A caveat says why."""
     test_examples: int | None
     """The images that few-shot test episodes are drawn from."""
     split_digest: str

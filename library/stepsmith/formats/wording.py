@@ -80,17 +80,18 @@ def listed(names: Sequence[str]) -> str:
 def _achievement(result: "Result") -> str:
     metric, learned = result.metric, result.learned
     if metric == "accuracy":
-        images = (
-            "new classes"
-            if result.protocol.unseen_classes
-            else "new images of the training classes"
-        )
-        return f"φ reaches an accuracy of {_score(metric, learned)} on {images}"
+        return f"φ reaches an accuracy of {_score(metric, learned)} on {_tested_on(result)}"
     if not math.isfinite(learned.mean):
         return f"φ reaches no {name_of(metric)}"
     final = "final " if metric.startswith(_LOG) else ""
     where = " where it does not diverge" if learned.diverged else ""
     return f"φ reaches a {final}{name_of(metric)} of {_figure(metric, learned.mean)}{where}"
+
+
+def _tested_on(result: "Result") -> str:
+    if result.protocol.classes_in_doubt:
+        return "classes that it may have met before"
+    return "new classes" if result.protocol.unseen_classes else "new images of the training classes"
 
 
 def _columns(metric: str, comparison: "Comparison") -> dict[str, list[str]]:

@@ -65,7 +65,7 @@ class History:
             names, are_all = self._seen_names()
             is_new = names.isdisjoint(name_hash(each.name) for each in judged.parts["test"])
             if is_new and (doubt := self._doubt(judged, are_all)):
-                is_new = False
+                is_new, judged = False, replace(judged, classes_in_doubt=True)
                 caveats.append(doubt)
         return replace(judged, unseen_classes=is_new, caveats=(*caveats,), seen=(*self._seen,))
 

@@ -16,6 +16,7 @@ class Provenance:
     preprocessing: Preprocessing | None = None
     seen: Sequence[SeenDataset] = ()
     unseen_classes: bool = True
+    classes_in_doubt: bool = False
     test_examples: int | None = None
     caveats: list[str] = field(default_factory=list)
 
@@ -28,6 +29,7 @@ class Provenance:
             screened[0].preprocessing,
             screened[0].seen,
             screened[0].unseen_classes,
+            screened[0].classes_in_doubt,
             test_examples,
             [caveat for dataset in screened for caveat in dataset.caveats],
         )

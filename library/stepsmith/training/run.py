@@ -94,6 +94,7 @@ class Run:
         protocol = Protocol(
             transductive=False,
             unseen_classes=provenance.unseen_classes,
+            classes_in_doubt=provenance.classes_in_doubt,
             test_examples=provenance.test_examples,
             split_digest=provenance.split_digest,
             tuning_tasks=sizes.tuning_tasks,

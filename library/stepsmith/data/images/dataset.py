@@ -41,6 +41,8 @@ class Dataset:
     unseen_classes: bool
     rotations: bool = False
     within_groups: bool = False
+    classes_in_doubt: bool = False
+    """Whether `unseen_classes` is false only because it cannot be known."""
     predates_marks: bool = True
     """Whether a job of 0.1.0 can have named it."""
     caveats: tuple[str, ...] = ()

@@ -42,9 +42,13 @@ class FewShotStudy(AdaptationStudy):
     def caveats(self, result: Result) -> Iterator[str]:
         if self._test_images < _FEW_TEST_IMAGES:
             yield f"The test has only {self._test_images} images. More would narrow the intervals."
-        if not result.protocol.unseen_classes:
+        if not self._may_be_new_classes:
             yield "The test's classes were not kept out of training, so φ may do worse on new ones."
         yield from super().caveats(result)
+
+    @property
+    def _may_be_new_classes(self) -> bool:
+        return self.provenance.unseen_classes or self.provenance.classes_in_doubt
 
     def _judge(self) -> Judge:
         draws = [self.family.draw("test", index) for index in range(self._spec.evaluation.tasks)]
@@ -52,7 +56,7 @@ class FewShotStudy(AdaptationStudy):
             np.array([[form.number for form in draw.forms] for draw in draws]),
             np.array([draw.images for draw in draws]),
             self._task.shots,
-            self.provenance.unseen_classes,
+            self._may_be_new_classes,
         )
         return EpisodeJudge(self._metric, episodes)
 
