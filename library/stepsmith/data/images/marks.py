@@ -4,7 +4,7 @@ A code is 128 random projections of a sketch, of which only the parity is kept (
 Rane's universal quantisation). Copies agree in most bits. Any two other images agree in about half,
 however they differ, so a code says nothing of an image to someone who has no near copy of it.
 
-Weights files hold marks, so every constant here is part of their format.
+Weights files hold marks, so every constant that shapes a code is part of their format.
 """
 
 import hashlib
@@ -32,7 +32,7 @@ _FADE = 3.0
 _BLURS = (0.0, -0.5, 0.5, -1.0, 1.0)
 """A copy is also tried sharper and softer, since resizing changes that."""
 _MOST_MEAN_DIFFERENCE = 4
-_BLOCK = 64
+_ORDERS, _NEIGHBOURS = 64, (-2, -1, 0, 1)
 
 # From a hash, since NumPy's generators may change between its releases.
 _RANDOM = np.frombuffer(hashlib.shake_128(b"marks").digest((WAVES**2 + 1) * _BITS), np.uint8)
@@ -54,18 +54,9 @@ def recognised(sketches: Sketches, marks: Marks) -> NDArray[np.bool_]:
     """For each image, whether it is one that was marked, or a copy of one."""
     found, means = np.zeros(len(sketches), bool), _means(sketches)
     for rows, level, marked_means, codes in _comparisons(_levels(sketches), marks):
-        rows = rows[np.argsort(means[rows])]
-        for block in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
-            darkest, brightest = means[block[[0, -1]]]
-            near = slice(
-                np.searchsorted(marked_means, darkest - _MOST_MEAN_DIFFERENCE),
-                np.searchsorted(marked_means, brightest + _MOST_MEAN_DIFFERENCE, "right"),
-            )
-            for blur in _BLURS:
-                if len(block := block[~found[block]]):
-                    image, mark = _close(_codes(sketches[block], level, blur), codes[near])
-                    apart = np.abs(means[block[image]] - marked_means[near][mark])
-                    found[block[image[apart <= _MOST_MEAN_DIFFERENCE]]] = True
+        tried = np.tile(rows, len(_BLURS))
+        ours = np.concatenate([_codes(sketches[rows], level, blur) for blur in _BLURS])
+        found[tried[_has_a_match(ours, means[tried], codes, marked_means)]] = True
     return found
 
 
@@ -80,17 +71,36 @@ def _comparisons(
             (levels < level, _LEVELS[0], "coarse"),
         ]:
             if len(marked) and which.any():
-                codes = np.asfortranarray(marked[code])
+                codes = np.ascontiguousarray(marked[code])
                 yield np.flatnonzero(which), at, marked["mean"].astype(np.intp), codes
 
 
-def _close(codes: Codes, others: Codes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The pairs that differ in few bits. The first word rules out nearly all of them."""
-    wrong = np.bitwise_count(codes[:, :1] ^ others[:, 0]).ravel()
-    pairs = np.flatnonzero(wrong <= _MOST_WRONG_BITS * 3 // 4)
-    one, other = np.divmod(pairs, max(len(others), 1))
-    close = wrong[pairs] + np.bitwise_count(codes[one, 1] ^ others[other, 1]) <= _MOST_WRONG_BITS
-    return one[close], other[close]
+def _has_a_match(
+    codes: Codes, means: NDArray[np.intp], others: Codes, other_means: NDArray[np.intp]
+) -> NDArray[np.bool_]:
+    """For each code, whether one of the others differs from it in few bits (Charikar, 2002).
+
+    The others are sorted by their bits in many orders. In some of those, a near code begins with
+    the same bits, and so lies next to it. The cost for a code does not depend on the data.
+    """
+    matched, rng = np.zeros(len(codes), bool), np.random.default_rng(0)
+    bits, other_bits = (np.unpackbits(each.view(np.uint8), axis=1) for each in (codes, others))
+    for _ in range(_ORDERS):
+        chosen = rng.permutation(_BITS)[:56]
+        order = np.argsort(keys := _sort_keys(other_bits, chosen, other_means), kind="stable")
+        places = np.searchsorted(keys[order], _sort_keys(bits, chosen, means))
+        for step in _NEIGHBOURS:
+            near = order.take(places + step, mode="clip")
+            wrong = np.bitwise_count(codes ^ others.take(near, axis=0))
+            is_alike = np.abs(means - other_means[near]) <= _MOST_MEAN_DIFFERENCE
+            matched |= is_alike & (wrong[:, 0] + wrong[:, 1] <= _MOST_WRONG_BITS)
+    return matched
+
+
+def _sort_keys(bits: NDArray[np.uint8], chosen: NDArray[np.intp], means: NDArray[np.intp]) -> Codes:
+    """Seven bytes of bits, and then the mean, which alone tells blank images apart."""
+    packed = np.packbits(bits.take(chosen, axis=1)).reshape(len(bits), -1)
+    return np.column_stack([packed, means.astype(np.uint8)]).view(">u8")[:, 0].astype(np.uint64)
 
 
 def _codes(sketches: Sketches, level: int, blur: float = 0.0) -> Codes:
