@@ -49,10 +49,9 @@ class AdaptationStudy(Study):
                 return runner
             return Runner(self._start_spec, family_for(self._start_spec), inputs.on_progress)
 
+        estimator = Backprop(unroll, partial(self.family.sample, "train"), inputs.device)
         self.work = {
-            "estimate": Backprop(
-                unroll, partial(self.family.sample, "train"), inputs.device
-            ).estimate,
+            "estimate": estimator.estimate,
             "adapt": runner.run,
             "adapt_as_the_start_does": lambda phi, **item: start_runner().run(phi, **item),
         }
@@ -69,32 +68,21 @@ class AdaptationStudy(Study):
         return means, runs.merit(self._metric)
 
     def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:
-        spec, metric = self._spec, self._metric
-        tasks, names = spec.evaluation.tasks, spec.baselines
+        tasks, names = self._spec.evaluation.tasks, self._spec.baselines
         tuners = {
-            name: Tuner(spec, metric, journal, phis["learned"], name)
+            name: Tuner(self._spec, self._metric, journal, phis["learned"], name)
             for name in names
             if name not in UNTUNED
         }
-        journal.expect(
-            sum(each.cost for each in tuners.values()) + tasks * (1 + len(names) - len(tuners))
-        )
+        untuned_tasks = tasks * (1 + len(names) - len(tuners))
+        journal.expect(untuned_tasks + sum(each.cost for each in tuners.values()))
 
         def tested(name: str) -> tuple[dict[str, Any], Runs]:
             log.info("Testing %s", name)
             if name in tuners:
                 return tuners[name].tuned_and_tested()
-            phi, method = (
-                phis.get(name, phis["learned"]),
-                (self._start_spec if name == "start" else spec).method,
-            )
-            stops = [0 if name == "no_inner_steps" else method.inner_steps]
-            keep = phi is phis["learned"] and not set(names).isdisjoint(FROM_THE_LEARNED_START)
-            work = "adapt_as_the_start_does" if name == "start" else "adapt"
-            results = journal.run(
-                name, work, phi, items_for("test", range(tasks), stops, keep=keep), tasks
-            )
-            return {"steps": stops[0]}, runs_from(results, stops)[0]
+            runs = self._untuned(journal, name, phis.get(name, phis["learned"]))
+            return {"steps": runs.steps}, runs
 
         judge, (_, learned) = self._judge(), tested("learned")
         baselines = [judge.compare(learned, name, *tested(name)) for name in names]
@@ -103,6 +91,17 @@ class AdaptationStudy(Study):
     def caveats(self, result: Result) -> Iterator[str]:
         if fresh := [x.label for x in result.baselines if x.name in FROM_A_FRESH_NETWORK]:
             yield f"With {listed(fresh)} the network starts at random, not at φ's learned start."
+
+    def _untuned(self, journal: Journal, name: str, phi: NamedArrays) -> Runs:
+        """The test runs of φ, or of a baseline that has nothing to tune."""
+        spec, work = self._spec, "adapt"
+        if name == "start":
+            spec, work = self._start_spec, "adapt_as_the_start_does"
+        stops = [0 if name == "no_inner_steps" else spec.method.inner_steps]
+        sharing_the_start = set(spec.baselines) & set(FROM_THE_LEARNED_START)
+        keep = bool(sharing_the_start) and name in ("learned", *sharing_the_start)
+        items = items_for("test", range(spec.evaluation.tasks), stops, keep=keep)
+        return runs_from(journal.run(name, work, phi, items, spec.evaluation.tasks), stops)[0]
 
     def _judge(self) -> Judge:
         return Judge(self._metric)

@@ -45,8 +45,7 @@ def _leaves(
     # A line through two of the points follows their differences, however alike they all are.
     one, other = points[rng.choice(members, 2, replace=False)]
     order = members[np.argsort(points[members] @ (one - other), kind="stable")]
-    half = _LEAF * round(
-        len(members) / _LEAF / 2
-    )  # Full leaves keep the cost in step with the size.
+    # Full leaves keep the cost in step with the size.
+    half = _LEAF * round(len(members) / _LEAF / 2)
     yield from _leaves(points, order[:half], rng)
     yield from _leaves(points, order[half:], rng)

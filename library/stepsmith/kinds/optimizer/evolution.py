@@ -25,7 +25,7 @@ Settings = TypeVar("Settings", EvolutionSpec, PersistentEvolutionSpec)
 
 _WORST_BLOW_UP = 1e9
 _BLOW_UP_VOTES = 2.0
-"""Or the small gains of a few tasks would pay for another's divergence."""
+"""A diverged run counts double, so that small gains on other tasks cannot outweigh it."""
 
 
 @dataclass

@@ -84,9 +84,8 @@ class OptimizerStudy(Study):
             case BackpropSpec():
                 steps = spec.method.inner_steps
                 unroll = Unroll(stepper.rule, steps, spec.method.second_order)
-                return TruncatedBackprop(
-                    unroll, min(settings.truncation or steps, steps), sample, device
-                )
+                window = min(settings.truncation or steps, steps)
+                return TruncatedBackprop(unroll, window, sample, device)
             case EvolutionSpec():
                 return Evolution(settings, spec.seed, sample, stepper, scorer)
             case PersistentEvolutionSpec():
@@ -103,9 +102,10 @@ def _family_of(inputs: StudyInputs) -> tuple[OptimizerFamily, Provenance]:
         draw = partial(own_workload, task, resources.family(task.family))
         seen = earlier.metadata.seen if earlier else []
         return OptimizerFamily(task, spec.seed, draw), Provenance(seen=seen, unseen_classes=False)
+    facts = dict(zip(task.datasets, facts_of(task, resources), strict=True))
     datasets = {
-        name: for_classifying(resources.dataset(name, STANDARD, facts.preprocessing))
-        for name, facts in dict(zip(task.datasets, facts_of(task, resources), strict=True)).items()
+        name: for_classifying(resources.dataset(name, STANDARD, facts[name].preprocessing))
+        for name in facts
     }
     use = Use(
         trains=spec.outer.steps > 0,

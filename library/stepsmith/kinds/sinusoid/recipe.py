@@ -32,12 +32,10 @@ class SinusoidRecipe(AdaptationRecipe):
         if draft.peek("model", "kind") == "mlp":
             draft.fill("model", hidden_sizes=[40, 40])
         draft.fill("method", kind="maml")
-        if draft.peek("method", "kind") == "meta_lstm":
+        with_a_rate = [kind_of(each) for each in RULES if "learning_rate" in each.model_fields]
+        if (method := draft.peek("method", "kind")) == "meta_lstm":
             draft.fill("method", input_bias=-4.5)
-        elif any(
-            kind_of(x) == draft.peek("method", "kind") and "learning_rate" in x.model_fields
-            for x in RULES
-        ):
+        elif method in with_a_rate:
             draft.fill("method", learning_rate=0.005)
         draft.fill("outer", steps=10_000, checkpoint_every=1000, validation_tasks=200)
         size_evaluation(draft, tasks=(50, 10, 1000), tuning_tasks=(500, 4, 50))
