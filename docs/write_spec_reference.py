@@ -16,7 +16,9 @@ from stepsmith.spec.fields import choices_of, kind_of, models_in
 PAGE = Path(__file__).with_name("spec-reference.md")
 HEAD = """# Spec reference
 
-Every field of a [job spec](spec.md). This page is written by `python docs/write_spec_reference.py`.
+This page lists every field of a [job spec](spec.md). φ is the learned weights, and
+[Concepts](concepts.md) explains the other terms.
+`python docs/write_spec_reference.py` writes this page.
 
 The defaults of `few_shot` are those for Omniglot;
 [some follow the data](spec.md#defaults-that-follow-the-data).
