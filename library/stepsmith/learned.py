@@ -173,14 +173,12 @@ class Learned:
             folders: As for `train`.
         """
         recipe, spec = self._recipe("test_episodes"), self.spec
-        from stepsmith.kinds.few_shot.study import episodes_behind
-
         if dataset is None:
             dataset = recipe.datasets(spec.task.model_dump())[0]
             _require_paths([dataset], "test_episodes")
         with LocalResources(folders=folders) as resources:
             count = count or spec.evaluation.tasks
-            return episodes_behind(spec, self._weights, resources, os.fspath(dataset), count)
+            return recipe.test_episodes(spec, self._weights, resources, os.fspath(dataset), count)
 
     def _recipe(self, use: str) -> Recipe:
         """Of this φ's kind, if that kind has the use."""

@@ -82,6 +82,12 @@ class Recipe(ABC):
         """What `Learned.adapt` returns, for a kind that has that among its `uses`."""
         raise NotImplementedError
 
+    def test_episodes(
+        self, spec: JobSpec, weights: Weights, resources: Resources, dataset: str, count: int
+    ) -> Iterator[Any]:
+        """What `Learned.test_episodes` returns, for a kind that has that among its `uses`."""
+        raise NotImplementedError
+
 
 def method_problems(spec: JobSpec, earlier: Weights | None) -> Iterator[Problem]:
     """For a job that needs the rule of its `init_from`."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
-from stepsmith.data.ingest.part_names import Role, beside_role, part_for, role_of
+from stepsmith.data.ingest.part_names import Role, beside_role, is_plain, part_for, role_of
 from stepsmith.errors import InputError
 
 if TYPE_CHECKING:  # the command line imports this file, and starts without NumPy
@@ -69,9 +70,9 @@ def _parts(inner: Paths) -> dict[Part | None, Paths]:
     trained = given[Role.TRAIN].values()
     if not all(set(paths.values()) <= set(trained) for paths in given.values()):
         return {None: inner}  # such as a train beside a test tube
-    if len(trained) < 2:
+    if len(trained) < 2 and all(is_plain(rest[0]) for rest in inner.values()):
         raise InputError("the train and test folders need one folder for each class inside them")
-    return _by_part(given) if len(given) > 1 else {None: inner}
+    return _by_part(given) if len(given) > 1 and len(trained) > 1 else {None: inner}
 
 
 def _by_part(given: dict[Role, Paths]) -> dict[Part | None, Paths]:
@@ -91,19 +92,38 @@ def _unwrapped(paths: Paths) -> Paths:
 
 def _given_roles(paths: Paths, depth: int) -> dict[Role, Paths] | None:
     """A split needs classes in `train`, and another part: a class of trains is no split."""
-    parts: dict[Role, Paths] = defaultdict(dict)
+    inside: dict[str, Paths] = defaultdict(dict)
     for folder, rest in paths.items():
-        if len(rest) > depth and (role := role_of(rest[depth])) is not None:
-            parts[role] |= {folder: rest[:depth] + rest[depth + 1 :]} if len(rest) > 1 else {}
+        if len(rest) > depth:
+            inside[rest[depth]] |= {folder: rest[:depth] + rest[depth + 1 :]} if rest[1:] else {}
+    roles = {name: role for name in inside if (role := role_of(name)) is not None}
+    # A stray folder such as docs/figures is no group of classes.
+    are_all_parts = all(name in roles or len(inside[name]) < 2 for name in inside)
+    shared = Counter(x for name in roles for x in set(map(_folded, inside[name].values())))
+    parts: dict[Role, Paths] = defaultdict(dict)
+    for name, role in roles.items():
+        # Beside other groups, `background` or `Dev Boards` is a part only if its classes show it.
+        has_twins = any(shared[_folded(each)] > 1 for each in inside[name].values())
+        if is_plain(name) or are_all_parts or has_twins:
+            parts[role] |= _without_role(inside[name], role)
     is_most = depth == 0 or 2 * sum(map(len, parts.values())) > len(paths)
     return parts if is_most and len(parts) > 1 and parts.get(Role.TRAIN) else None
+
+
+def _without_role(paths: Paths, role: Role) -> Paths:
+    """`test/cat_test` is the class `cat`, if every class of the part is named so."""
+    plain = {folder: (*rest[:-1], beside_role(rest[-1])) for folder, rest in paths.items()}
+    are_all_marked = all(is_plain(x[-1]) and role_of(x[-1]) == role for x in paths.values())
+    stay_apart = len({x for x in plain.values() if x[-1]}) == len(set(paths.values()))
+    return plain if are_all_marked and stay_apart else paths
 
 
 def _comparable(parts: dict[Role, Paths]) -> dict[Role, Paths]:
     """One class must have one name in every part, or it would pass for a new one."""
 
     def shares_classes(paths: Paths) -> bool:
-        return not set(parts[Role.TRAIN].values()).isdisjoint(paths.values())
+        trained = set(map(_folded, parts[Role.TRAIN].values()))
+        return not trained.isdisjoint(map(_folded, paths.values()))
 
     if any(shares_classes(paths) for role, paths in parts.items() if role != Role.TRAIN):
         names = _unwrapped({k: v for paths in parts.values() for k, v in paths.items()})
@@ -115,7 +135,7 @@ def _comparable(parts: dict[Role, Paths]) -> dict[Role, Paths]:
 
 
 def _spellings(lists: Iterable[Iterable[Folder]]) -> Paths:
-    """`Cat` in one list and `cat` in a later one are `Cat`. `A` and `a` in one list stay two."""
+    """`Big cat` in one list and `big_cat` in a later one are one name. In one list they are two."""
     first: Paths = {}
     told_apart, every = set(), set()
     for names in lists:
@@ -129,7 +149,7 @@ def _spellings(lists: Iterable[Iterable[Folder]]) -> Paths:
 
 
 def _folded(path: Folder) -> Folder:
-    return tuple(name.casefold() for name in path)
+    return tuple(re.sub(r"[\s_-]+", " ", name.casefold()) for name in path)
 
 
 def _with_namesakes_settled(classes: Collection[Folder], folders: Folders | None) -> Paths:

@@ -32,6 +32,8 @@ _OTHER_WORDS = {
     Role.EVALUATION: "eval|evaluation|evaluate",
     Role.HOLDOUT: "holdout|heldout|novel|unseen",
 }
+_TRAIN_AND_VALIDATION = {Role.TRAIN, Role.VALIDATION}
+"""A folder such as `train_val` trains, and validation is taken from it."""
 _ENDINGS = "sets?|data|dataset|images?|imgs?|pics|photos|files|samples|split|dir|folder|集"
 
 
@@ -39,8 +41,13 @@ def role_of(name: str) -> Role | None:
     """`Train`, and also `seg_train`, `trainset`, `TrainImages` or `train2017`."""
     for table in (_PLAIN_WORDS, _OTHER_WORDS):
         if roles := {role for role in table for word in _words(name) if _is(table[role], word)}:
-            return roles.pop() if len(roles) == 1 else None
+            return min(roles) if len(roles) == 1 or roles == _TRAIN_AND_VALIDATION else None
     return None
+
+
+def is_plain(name: str) -> bool:
+    """Whether it can hardly be anything but a part, as `background` and `novel` can."""
+    return any(_is(words, word) for words in _PLAIN_WORDS.values() for word in _words(name))
 
 
 def beside_role(name: str) -> str:

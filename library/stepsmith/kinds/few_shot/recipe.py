@@ -86,3 +86,10 @@ class FewShotRecipe(AdaptationRecipe):
         from stepsmith.kinds.few_shot.classifier import Classifier
 
         return Classifier(weights, *examples)
+
+    def test_episodes(
+        self, spec: JobSpec, weights: Weights, resources: Resources, dataset: str, count: int
+    ) -> Iterator[Any]:
+        from stepsmith.kinds.few_shot.study import episodes_behind
+
+        return episodes_behind(spec, weights, resources, dataset, count)

@@ -21,7 +21,7 @@ from stepsmith.spec.job import JobSpec
 from stepsmith.training.provenance import Provenance
 from stepsmith.training.study import StudyInputs
 
-_FEW_TEST_IMAGES = 1000
+_FEW_TEST_IMAGES, _FEW_TEST_CLASSES = 1000, 20
 
 
 class FewShotStudy(AdaptationStudy):
@@ -40,7 +40,10 @@ class FewShotStudy(AdaptationStudy):
             )
 
     def caveats(self, result: Result) -> Iterator[str]:
-        if self._test_images < _FEW_TEST_IMAGES:
+        classes = len(self.family.datasets[0].parts["test"])
+        if self._may_be_new_classes and classes < _FEW_TEST_CLASSES:
+            yield f"The test has only {classes} classes. More would narrow the intervals."
+        elif self._test_images < _FEW_TEST_IMAGES:
             yield f"The test has only {self._test_images} images. More would narrow the intervals."
         if not self._may_be_new_classes:
             yield "The test's classes were not kept out of training, so φ may do worse on new ones."
@@ -74,5 +77,8 @@ def episodes_behind(
     # With extra datasets, the digest covers those too.
     is_same = split_digest(family.datasets) == weights.metadata.dataset_digest
     if not (is_same or trained.extra_datasets):
-        raise InputError("this φ was tested on other images, or on another split of them")
+        raise InputError(
+            "this φ was tested on other images, or on another split of them. Stepsmith 0.1.0 also "
+            "split copies of an image differently; `evaluate` tests such a φ anew"
+        )
     return (family.episode("test", index) for index in range(count))
