@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint benchmarks
 
 install: .venv/.installed
 
@@ -12,9 +12,15 @@ install: .venv/.installed
 	$(BIN)/python -m pip install --no-deps --progress-bar off --requirement .venv/locked.txt
 	touch $@
 
-# PyTorch is large and only its own tests need it; they skip without it.
+# PyTorch is large and only its own tests and benchmarks need it. The tests skip without it.
 .venv/.torch: .venv/.installed
 	$(BIN)/python -m pip install --quiet torch==2.13.0
+	touch $@
+
+# One benchmark compares with MLflow, whose own environment keeps it from changing locked versions.
+.venv/.mlflow: .venv/.installed
+	$(BIN)/python -m venv .venv/mlflow
+	.venv/mlflow/bin/python -m pip install --quiet mlflow==3.19.0
 	touch $@
 
 demo: install
@@ -22,6 +28,10 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# Every script at a tiny size, to show that it still runs. It needs Postgres and Redis.
+benchmarks: install .venv/.torch .venv/.mlflow
+	$(BIN)/python -m benchmarks
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,7 +10,6 @@ photographs are the Grocery Store dataset (Klasson et al., 2019) and miniImageNe
 2016), each as a zip of class folders.
 """
 
-import argparse
 import io
 import time
 import zipfile
@@ -19,6 +18,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
+from support.tiny import Parser
 
 from stepsmith.core import paths
 from stepsmith.data.images import fashion_mnist, viewing
@@ -135,10 +135,10 @@ def report_cost(size: int, alike: bool) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(__doc__, tiny_arguments=["100"])
     parser.add_argument("size", type=int, nargs="?", default=60_000)
     parser.add_argument("--development", action="store_true")
-    arguments = parser.parse_args()
+    arguments = parser.options()
     for collection in collections(arguments.size, arguments.development):
         report_accuracy(*collection)
     print("\nProcessor time".ljust(43), "pixels   marks")

@@ -15,19 +15,20 @@ from pathlib import Path
 import httpx
 import numpy as np
 import psutil
-from local_service import local_service
 from PIL import Image
+from support.local_service import local_service
+from support.tiny import Parser
 
 import stepsmith
 
 
-def make_archive(path: Path, images: int) -> None:
+def make_archive(path: Path, images: int, in_a_class: int) -> None:
     rng = np.random.default_rng(0)
     with zipfile.ZipFile(path, "w") as archive:
         for number in range(images):
             coarse = rng.integers(0, 256, (21, 21, 3), np.uint8)
             Image.fromarray(coarse.repeat(4, 0).repeat(4, 1)).save(jpeg := io.BytesIO(), "JPEG")
-            archive.writestr(f"class{number // 600}/{number}.jpg", jpeg.getvalue())
+            archive.writestr(f"class{number // in_a_class}/{number}.jpg", jpeg.getvalue())
 
 
 def reader_megabytes(server: psutil.Process) -> float:
@@ -38,14 +39,14 @@ def reader_megabytes(server: psutil.Process) -> float:
     return 0
 
 
-def measure(path: Path) -> dict[str, float]:
+def measure(path: Path, settling_seconds: float) -> dict[str, float]:
     with (
         local_service() as (url, server),
         stepsmith.Client(url) as client,
         httpx.Client(base_url=url, trust_env=False) as http,
         ThreadPoolExecutor(1) as pool,
     ):
-        time.sleep(5)  # the worker is still starting
+        time.sleep(settling_seconds)  # the worker is still starting
         http.get("/jobs")
         began, waits, api, reader = time.monotonic(), [], 0.0, 0.0
         upload = pool.submit(client.upload, path)
@@ -66,10 +67,12 @@ def measure(path: Path) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    rows = []
-    for images in (6000, 60_000):
+    tiny, rows = Parser(__doc__).options().tiny, []
+    sizes, in_a_class, settling_seconds = ((40, 80), 20, 0) if tiny else ((6000, 60_000), 600, 5)
+    for images in sizes:
         with tempfile.TemporaryDirectory() as folder:
-            make_archive(path := Path(folder, "images.zip"), images)
-            rows.append(measure(path))
+            make_archive(path := Path(folder, "images.zip"), images, in_a_class)
+            rows.append(measure(path, settling_seconds))
+        assert rows[-1]["images"] == images, "some images were skipped, or taken for copies"
     for name, small in rows[0].items():
         print(f"{name:16} {small:10.1f} {rows[1][name]:10.1f} {rows[1][name] / small:6.1f}×")

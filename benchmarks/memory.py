@@ -6,7 +6,8 @@ The run validates and checkpoints ten times, as any job does. Linux only.
 """
 
 import resource
-import sys
+
+from support.tiny import SMALL_SPEC, Parser
 
 import stepsmith
 from stepsmith.core.runtime import own_process
@@ -15,8 +16,13 @@ from stepsmith.resources.base import Resources
 from stepsmith.spec import read_spec
 
 if __name__ == "__main__":
-    spec, steps, peaks = read_spec(sys.argv[1]), int(sys.argv[2]), {}
-    spec["outer"] |= {"steps": 10 * steps, "validate_every": steps, "validation_tasks": 4}
+    parser = Parser(__doc__, tiny_arguments=[SMALL_SPEC, "1"])
+    parser.add_argument("spec")
+    parser.add_argument("steps", type=int, metavar="N")
+    options = parser.options()
+    spec, steps, peaks = read_spec(options.spec), options.steps, {}
+    sizes = {"steps": 10 * steps, "validate_every": steps, "validation_tasks": 4}
+    spec["outer"] = spec.get("outer", {}) | sizes
     spec["evaluation"] = {"tasks": 2, "long_tasks": 0, "baselines": []}
 
     def record(step: int, _: object) -> None:

@@ -3,11 +3,11 @@
 No method can beat chance on these datasets, so every verdict but `unclear` is false.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from support.tiny import TINY_JOB, Parser
 
 import stepsmith
 
@@ -16,13 +16,11 @@ SHAPES = [(5, 20), (2, 10), (10, 40), (25, 20)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(__doc__, tiny_arguments=["--datasets", "1"])
     parser.add_argument("--datasets", type=int, default=20)
-    parser.add_argument("--tiny", action="store_true", help="Only show that the script runs.")
-    options = parser.parse_args()
-    smaller = {"outer": {"steps": 2}, "evaluation": {"tasks": 4, "baselines": ["no_inner_steps"]}}
+    options = parser.options()
     verdicts, held = [], []
-    for seed in range(1 if options.tiny else options.datasets):
+    for seed in range(options.datasets):
         classes, each = SHAPES[seed % len(SHAPES)]
         images = np.random.default_rng(seed).integers(0, 256, (classes * each, 12, 12), np.uint8)
         with tempfile.TemporaryDirectory() as folder:
@@ -32,7 +30,7 @@ def main() -> None:
                 labels=np.arange(len(images)) % classes,
             )
             spec = {"seed": seed, "task": {"kind": "few_shot", "dataset": str(path)}}
-            trained = stepsmith.train(spec | smaller if options.tiny else spec)
+            trained = stepsmith.train(spec | TINY_JOB if options.tiny else spec)
         result, chance = trained.result, 1 / trained.spec.task.ways
         verdicts += [each.verdict for each in result.baselines]
         held += [x.low <= chance <= x.high for x in (result.learned, *result.baselines)]

@@ -11,6 +11,7 @@ import numpy as np
 from optimizer_tasks import parts, rivals, suite
 from optimizer_tasks.parts import CLASSES, Task, layers, stack
 from optimizer_tasks.training import Contender, Subject
+from support.tiny import Parser
 
 import stepsmith
 
@@ -37,11 +38,12 @@ def cifar_convnet():
     )
 
 
+CHEAPEST = "MLP, 784-640-640-10"
 MODELS = {
     "Two convolutions and a dense layer, 28×28": mnist_convnet,
     "Six convolutions and a dense layer, 32×32": cifar_convnet,
     "The suite's convnet, with two strided convolutions": suite.million_parameter_convnet,
-    "MLP, 784-640-640-10": lambda: parts.mlp((28, 28, 1), [640, 640], 10),
+    CHEAPEST: lambda: parts.mlp((28, 28, 1), [640, 640], 10),
 }
 
 
@@ -50,15 +52,18 @@ def state_floats(contender: Contender) -> int:
 
 
 if __name__ == "__main__":
-    rng = np.random.default_rng(0)
+    tiny, rng = Parser(__doc__).options().tiny, np.random.default_rng(0)
+    count, steps = (1, 1) if tiny else (TURNS, STEPS)
     for name, model in MODELS.items():
         examples = rng.random((256, *model().input_shape[1:]), "float32"), rng.integers(0, 10, 256)
         subject = Subject(
-            Task(name, lambda both=(examples, examples): both, model, CLASSES, 128, STEPS)
+            Task(name, lambda both=(examples, examples): both, model, CLASSES, 128, steps)
         )
+        if tiny and name != CHEAPEST:  # Compiling takes seconds for each model.
+            continue
         adam, phi = rivals.adam(subject), rivals.learned(subject, stepsmith.pretrained())
-        turns = [(phi.run(0).seconds, adam.run(0, 1e-3).seconds) for _ in range(TURNS)]
-        ours, adams = (1e3 * median(each) / STEPS for each in zip(*turns, strict=True))
+        turns = [(phi.run(0).seconds, adam.run(0, 1e-3).seconds) for _ in range(count)]
+        ours, adams = (1e3 * median(each) / steps for each in zip(*turns, strict=True))
         print(
             f"| {name} | {subject.model.count_params():,} | {adams:.1f} ms | {ours:.1f} ms | "
             f"{median(a / b for a, b in turns):.2f}× | "

@@ -6,14 +6,14 @@ Rates are tuned on one seed, and three others are scored. A win or a loss is a g
 losses that is larger than both standard deviations over the seeds; anything less is a tie.
 """
 
-import argparse
 from collections import Counter
 from statistics import median
 
 import numpy as np
-from optimizer_tasks import development, rivals, suite
+from optimizer_tasks import development, rivals, suite, tiny
 from optimizer_tasks.parts import Task
 from optimizer_tasks.training import Contender, Run, Subject
+from support.tiny import Parser, skip_without_omniglot
 
 import stepsmith
 from stepsmith.kinds.optimizer.racing import shortest_run
@@ -114,13 +114,16 @@ def print_races(rows: dict[str, dict]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = Parser(__doc__)
     parser.add_argument("--development", action="store_true", help="the tasks for making choices")
     parser.add_argument("--weights", help="another φ than the pretrained one")
-    args = parser.parse_args()
+    args = parser.options()
     phi = stepsmith.load(args.weights) if args.weights else stepsmith.pretrained()
-    rows = {}
-    for task in (development if args.development else suite).TASKS:
+    tasks, rows = (development if args.development else suite).TASKS, {}
+    if args.tiny:
+        skip_without_omniglot()
+        tiny.try_each(tasks)
+    for task in tiny.TASKS if args.tiny else tasks:
         print(task.name, flush=True)
         rows[task.name] = measured(task, phi)
     print_losses(rows, "training_loss")

@@ -3,84 +3,105 @@
     python benchmarks/step_speed.py omniglot-5shot
     python benchmarks/step_speed.py omniglot-5shot --compare    # needs the `torch` extra
 
-The step is the one that a job runs, with a job's runtime settings: sample an episode, adapt all
-layers, score the queries, backpropagate, clip, and apply Adam. The images are random.
+The steps are those of a real run, with a job's runtime settings. In each, the executor samples an
+episode, adapts all layers, scores the queries and backpropagates; the trainer then clips and
+applies Adam. No validation or checkpoint falls among them. The images are random.
 """
 
-import argparse
 import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
-WAYS, QUERIES, FILTERS, HIDDEN = 5, 15, 32, 20
-# image side, channels, shots, inner steps
-WORKLOADS = {
-    "omniglot-1shot": (28, 1, 1, 12),
-    "omniglot-5shot": (28, 1, 5, 8),
-    "imagenet-5shot": (84, 3, 5, 8),
-}
-WARM_UP_STEPS = 2
+import numpy as np
+from support.step_workloads import (
+    FILTERS,
+    HIDDEN,
+    QUERIES,
+    TINY_ARGUMENTS,
+    WAYS,
+    WORKLOADS,
+    print_median,
+)
+from support.tiny import Parser
+
+import stepsmith
+from stepsmith.training.observer import Stopped
+
+CLASSES, IMAGES_OF_A_CLASS = 30, 20
+NEVER = 1_000_000
 
 
-def time_outer_steps(workload: str, repeats: int) -> list[float]:
-    import numpy as np
+def spec_for(workload: str, dataset: Path) -> dict:
+    side, _, shots, inner_steps = WORKLOADS[workload]
+    return {
+        "device": "cpu",
+        "task": {
+            "kind": "few_shot",
+            "dataset": str(dataset),
+            "ways": WAYS,
+            "shots": shots,
+            "queries": QUERIES,
+            "train_ways": WAYS,
+            "train_queries": QUERIES,
+            "image_size": side,
+            "shift": 0,
+        },
+        "model": {
+            "kind": "conv4",
+            "filters": FILTERS,
+            "norm": "batch",
+            "head": "random",
+            "pooling": "floor",
+        },
+        "method": {
+            "kind": "meta_lstm",
+            "adapt": "all",
+            "inner_steps": inner_steps,
+            "hidden_size": HIDDEN,
+            "gate_bias": "shared",
+            "input_bias": -4.5,
+        },
+        "outer": {
+            "optimizer": "adam",
+            "learning_rate": 1e-3,
+            "clip_norm": 0.25,
+            "schedule": "constant",
+            "meta_batch": 1,
+            **dict.fromkeys(["steps", "validate_every", "checkpoint_every"], NEVER),
+        },
+    }
 
-    from stepsmith.core.parts import PARTS
+
+def write_images(workload: str, path: Path) -> None:
+    side, channels, *_ = WORKLOADS[workload]
+    labels = np.arange(CLASSES).repeat(IMAGES_OF_A_CLASS)
+    images = np.random.default_rng(0).integers(
+        0, 256, (len(labels), side, side, channels), np.uint8
+    )
+    np.savez(path, images=images, labels=labels)
+
+
+def time_outer_steps(workload: str, steps: int) -> list[float]:
+    # The process that only compares the two sides has no need of TensorFlow.
     from stepsmith.core.runtime import own_process
-    from stepsmith.data.images.dataset import Dataset, ImageClass
-    from stepsmith.data.images.preprocessing import Preprocessing
-    from stepsmith.kinds.few_shot.family import FewShotFamily
-    from stepsmith.spec import JobSpec
-    from stepsmith.training.trainer import Trainer
 
     own_process()
-    side, channels, shots, inner_steps = WORKLOADS[workload]
-    task = {
-        "kind": "few_shot",
-        "dataset": "random",
-        "ways": WAYS,
-        "shots": shots,
-        "queries": QUERIES,
-        "train_ways": WAYS,
-        "train_queries": QUERIES,
-        "image_size": side,
-        "shift": 0,
-    }
-    method = {
-        "inner_steps": inner_steps,
-        "hidden_size": HIDDEN,
-        "gate_bias": "shared",
-        "input_bias": -4.5,
-    }
-    spec = JobSpec.model_validate(
-        {
-            "task": task,
-            "model": {
-                "kind": "conv4",
-                "filters": FILTERS,
-                "norm": "batch",
-                "head": "random",
-                "pooling": "floor",
-            },
-            "method": {"kind": "meta_lstm", **method},
-            "outer": {"learning_rate": 1e-3, "clip_norm": 0.25, "schedule": "constant"},
-        }
-    )
-    pixels = np.random.default_rng(0).integers(0, 256, (20, 20, side, side, channels), np.uint8)
-    preprocessing = Preprocessing(height=side, width=side, channels=channels)
-    classes = [ImageClass(str(label), images) for label, images in enumerate(pixels)]
-    dataset = Dataset(preprocessing, dict.fromkeys(PARTS, classes), unseen_classes=False)
-    trainer = Trainer(spec, FewShotFamily(spec, spec.task, [dataset]))
+    times = [time.perf_counter()]
 
-    state, seconds = trainer.initial_state(), []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        state = trainer.step(state).state
-        seconds.append(time.perf_counter() - began)
-    return seconds
+    def on_step(step: int, _: object) -> None:
+        times.append(time.perf_counter())
+        if step == steps:
+            raise Stopped
+
+    with tempfile.TemporaryDirectory() as folder, suppress(Stopped):
+        write_images(workload, path := Path(folder, "random.npz"))
+        stepsmith.train(spec_for(workload, path), on_step=on_step)
+    return np.diff(times).tolist()
 
 
 def compare(workload: str, repeats: int, rounds: int) -> dict[str, object]:
@@ -104,9 +125,7 @@ def compare(workload: str, repeats: int, rounds: int) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = Parser(__doc__, [*TINY_ARGUMENTS, "--compare", "--rounds", "1"])
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--repeats", type=int, default=20)
     parser.add_argument(
@@ -115,9 +134,8 @@ if __name__ == "__main__":
     parser.add_argument(
         "--rounds", type=int, default=3, help="turns that each side takes to compare"
     )
-    args = parser.parse_args()
+    args = parser.options()
     if args.compare:
         print(json.dumps(compare(args.workload, args.repeats, args.rounds)))
     else:
-        warm = time_outer_steps(args.workload, args.repeats + WARM_UP_STEPS)[WARM_UP_STEPS:]
-        print(json.dumps({"workload": args.workload, "median_seconds": statistics.median(warm)}))
+        print_median(time_outer_steps, args.workload, args.repeats)

@@ -10,8 +10,9 @@ meta-training. The last line is the `DESIGN` of `rules/tensor_controller.py`.
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from optimizer_tasks import development
+from optimizer_tasks import development, tiny
 from optimizer_tasks.training import Contender, Subject
+from support.tiny import Parser
 
 from stepsmith.core.runtime import tf
 from stepsmith.optimizers import LearnedOptimizer
@@ -40,17 +41,15 @@ def contender(task) -> Contender:
 
 
 def main() -> None:
-    contenders, design, pool = (
-        list(map(contender, development.TASKS)),
-        DESIGN,
-        ThreadPoolExecutor(2),
-    )
+    is_tiny = Parser(__doc__).options().tiny
+    tasks, rounds = (tiny.TASKS, ROUNDS[:1]) if is_tiny else (development.TASKS, ROUNDS)
+    contenders, design, pool = list(map(contender, tasks)), DESIGN, ThreadPoolExecutor(2)
 
     def log_losses(design: dict[str, float], seed: int) -> np.ndarray:
         PHI["design"].assign(list(design.values()))
         return np.log(list(pool.map(lambda each: each.run(seed).training_loss, contenders[::-1])))
 
-    for seed, reach in enumerate(ROUNDS):
+    for seed, reach in enumerate(rounds):
         best = log_losses(design, seed)
         for name in DESIGN:
             for sign in (1, -1):

@@ -6,8 +6,9 @@ A line gives the final training loss against that of the settings in `optimizer_
 """
 
 import numpy as np
-from optimizer_tasks import development, rivals
+from optimizer_tasks import development, rivals, tiny
 from optimizer_tasks.training import Subject
+from support.tiny import Parser
 
 from stepsmith.core.runtime import tf
 
@@ -18,8 +19,11 @@ CHANGES = {
 }
 
 if __name__ == "__main__":
+    is_tiny = Parser(__doc__).options().tiny
     tf.config.threading.set_intra_op_parallelism_threads(1)  # the models are too small for more
-    subjects = list(map(Subject, development.TASKS))
+    if is_tiny:
+        tiny.try_each(development.TASKS)
+    subjects = list(map(Subject, (tiny if is_tiny else development).TASKS))
     for name, (rival, present, first_exponent, changes) in CHANGES.items():
         losses = []
         for change in [{}, *changes]:

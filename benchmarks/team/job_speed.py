@@ -14,8 +14,10 @@ from subprocess import PIPE
 import psutil
 
 import stepsmith
-from benchmarks.team.setup import environment, quiet
+from benchmarks.support.environment import environment, quiet
+from benchmarks.support.tiny import Parser
 from tests.support.service import family_of, kill, service
+from tests.support.specs import few_shot
 
 TURN_SECONDS = 2
 ENDLESS = {"steps": 1_000_000}
@@ -33,6 +35,9 @@ RUNS = {
     ),
 }
 """Each spec, and the steps between which it is timed: after the first validation has compiled."""
+TINY_RUNS = {
+    "few_shot on digits": (few_shot(outer=ENDLESS), (10, 20)),
+}
 LOCAL = """
 import json, sys, stepsmith
 def on_step(step, points):
@@ -69,7 +74,7 @@ class Side:
             each.resume()
 
     def pace(self) -> float | None:
-        for step, seconds in self.marks:
+        for step, seconds in self.marks[1:]:
             if step >= self._span[1]:
                 return (step - self.marks[0][0]) / (seconds - self.marks[0][1])
         return None
@@ -91,6 +96,7 @@ def paces(spec: dict, span: tuple[int, int], env: dict[str, str]) -> list[float]
                 side.freeze()
             while not all(side.pace() for side in sides):
                 for side in sides:
+                    assert side.follower.is_alive(), "one side has stopped training"
                     side.wake()
                     time.sleep(TURN_SECONDS)
                     side.freeze()
@@ -103,7 +109,8 @@ def paces(spec: dict, span: tuple[int, int], env: dict[str, str]) -> list[float]
 
 
 if __name__ == "__main__":
-    for name, (spec, span) in RUNS.items():
+    runs = TINY_RUNS if Parser(__doc__).options().tiny else RUNS
+    for name, (spec, span) in runs.items():
         with environment(on_servers=False) as env:
             job, local = paces(spec, span, env)
         print(

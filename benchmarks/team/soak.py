@@ -4,6 +4,7 @@
 
 The seed decides the faults and their order, but not what a job is doing when one comes. Every job
 must succeed, with the curves, φ and result of an unbroken run, and leave just its weights behind.
+With `--tiny`, there are 2 jobs on one worker, and each kind of fault comes once.
 """
 
 import random
@@ -12,30 +13,46 @@ import sys
 import time
 from ast import literal_eval
 from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 import stepsmith
-from benchmarks.team.setup import backend_of, environment, quiet, urls
+from benchmarks.support.environment import backend_of, environment, quiet, urls
+from benchmarks.support.tiny import Parser
 from stepsmith_shared.leftovers import clean_what_is_due
 from stepsmith_shared.tables import leftovers
 from tests.support import servers
 from tests.support.service import command, family_of, is_gone, kill, service, started_as
 from tests.support.specs import few_shot
+from tests.support.waiting import wait_until
 
-JOBS, WORKERS, DIFFERENT_SPECS, LEASE_SECONDS = 100, 3, 5, 6
-SPECS = [
-    few_shot(seed=seed, outer={"steps": 800, "checkpoint_every": 50})
-    for seed in range(DIFFERENT_SPECS)
-]
+LEASE_SECONDS = 6
 CHILD = "stepsmith_worker.child"
 
 
+class Size(NamedTuple):
+    jobs: int
+    workers: int
+    different_specs: int
+    fewest_faults: int
+
+    @property
+    def specs(self) -> list[dict]:
+        outer = {"steps": 800, "checkpoint_every": 50}
+        return [few_shot(seed=seed, outer=outer) for seed in range(self.different_specs)]
+
+
+FULL = Size(jobs=100, workers=3, different_specs=5, fewest_faults=30)
+TINY = Size(jobs=2, workers=1, different_specs=1, fewest_faults=10)
+
+
 class Cluster:
-    def __init__(self, stack: ExitStack, rng: random.Random) -> None:
+    def __init__(self, stack: ExitStack, rng: random.Random, workers: int) -> None:
         self._stack, self._rng, self._port = stack, rng, servers.free_port()
         self._postgres, self._redis, self._s3 = map(
             stack.enter_context, (servers.Postgres(), servers.Redis(), servers.S3())
@@ -47,7 +64,7 @@ class Cluster:
             "STEPSMITH_MAX_CRASHES": "10",  # chance can hit one job many times in a row
             "LOKY_MAX_CPU_COUNT": "1",  # one thread each
         }
-        self._api, self._workers = self._start_api(), [self._start_worker() for _ in range(WORKERS)]
+        self._api, self._workers = self._start_api(), [self._start_worker() for _ in range(workers)]
         self.url = f"127.0.0.1:{self._port}"
         self.client = stack.enter_context(stepsmith.Client(self.url))
         self.children: set[psutil.Process] = set()
@@ -117,6 +134,23 @@ class Cluster:
 FAULTS = [each for name, each in vars(Cluster).items() if not name.startswith("_")]
 
 
+def is_busy(client: stepsmith.Client) -> bool:
+    return bool(next(client.jobs("queued"), None) or next(client.jobs("running"), None))
+
+
+def random_faults(client: stepsmith.Client, rng: random.Random) -> Iterator[Callable]:
+    while is_busy(client):
+        time.sleep(rng.uniform(2, 8))
+        yield rng.choice(FAULTS)
+
+
+def each_fault_once(client: stepsmith.Client) -> Iterator[Callable]:
+    """The first comes while a job trains. The jobs may end before the last."""
+    wait_until(lambda: any(job["step"] for job in client.jobs()))
+    yield from FAULTS
+    wait_until(lambda: not is_busy(client))
+
+
 def streamed(client: stepsmith.Client, job) -> list[float]:
     losses = []
     for name, data in client.events(job):
@@ -127,11 +161,11 @@ def streamed(client: stepsmith.Client, job) -> list[float]:
     return losses
 
 
-def unbroken_runs(env: dict[str, str]) -> list[tuple]:
+def unbroken_runs(specs: list[dict], env: dict[str, str]) -> list[tuple]:
     home = env["STEPSMITH_HOME"]
     script = f"""
 import stepsmith
-for n, spec in enumerate({SPECS!r}):
+for n, spec in enumerate({specs!r}):
     trained = stepsmith.train(spec, out=f"{home}/{{n}}")
     print(repr((trained.metrics, trained.result.model_dump_json())))
 """
@@ -145,19 +179,20 @@ for n, spec in enumerate({SPECS!r}):
     ]
 
 
-def main(seed: int) -> None:
+def main(seed: int, tiny: bool) -> None:
+    size = TINY if tiny else FULL
     rng, faults, began = random.Random(seed), Counter(), time.monotonic()
     with ExitStack() as stack:
-        cluster = Cluster(stack, random.Random(seed))
-        client, pool = cluster.client, stack.enter_context(ThreadPoolExecutor(JOBS))
-        jobs = [client.submit(SPECS[n % DIFFERENT_SPECS]) for n in range(JOBS)]
+        cluster = Cluster(stack, random.Random(seed), size.workers)
+        client, pool = cluster.client, stack.enter_context(ThreadPoolExecutor(size.jobs))
+        jobs = [client.submit(size.specs[n % size.different_specs]) for n in range(size.jobs)]
         followers = [stack.enter_context(stepsmith.Client(cluster.url)) for _ in jobs]
         streams = [pool.submit(streamed, *each) for each in zip(followers, jobs, strict=True)]
-        while next(client.jobs("queued"), None) or next(client.jobs("running"), None):
-            time.sleep(rng.uniform(2, 8))
-            (fault := rng.choice(FAULTS))(cluster)
+        for fault in each_fault_once(client) if tiny else random_faults(client, rng):
+            fault(cluster)
             faults[fault.__name__] += 1
-        expected, backend, checks = unbroken_runs(cluster.env), backend_of(cluster.env), Counter()
+        expected = unbroken_runs(size.specs, cluster.env)
+        backend, checks = backend_of(cluster.env), Counter()
         with backend.database.write() as connection:  # rather than wait for hours
             connection.execute(leftovers.update().values(due_at=0))
         for _ in range(10):
@@ -166,7 +201,7 @@ def main(seed: int) -> None:
             if client.job(job)["status"] != "succeeded":
                 print(client.logs(job))
                 continue
-            curves, result, weights = expected[n % DIFFERENT_SPECS]
+            curves, result, weights = expected[n % size.different_specs]
             file = client.download(job, Path(cluster.env["STEPSMITH_HOME"], "phi"))
             checks.update(
                 succeeded=1,
@@ -179,9 +214,13 @@ def main(seed: int) -> None:
         attempts = sum(job["attempt"] for job in client.jobs())
         orphans = sum(not is_gone(child) for child in cluster.children)
     print(f"{faults.total()} faults in {time.monotonic() - began:.0f} s: {dict(faults)}")
-    print(f"of {JOBS} jobs, in {attempts} attempts: {dict(checks)}; orphans: {orphans}")
-    sys.exit(set(checks.values()) != {JOBS} or orphans > 0 or faults.total() < 30)
+    print(f"of {size.jobs} jobs, in {attempts} attempts: {dict(checks)}; orphans: {orphans}")
+    sys.exit(
+        set(checks.values()) != {size.jobs} or orphans > 0 or faults.total() < size.fewest_faults
+    )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 0)
+    parser = Parser(__doc__)
+    parser.add_argument("seed", type=int, nargs="?", default=0)
+    main(**vars(parser.options()))
