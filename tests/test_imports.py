@@ -13,9 +13,9 @@ SERVICE = {"stepsmith_shared", "stepsmith_api", "stepsmith_worker", "stepsmith_c
     ("statement", "unwanted"),
     [
         ("import stepsmith", FRAMEWORKS | SERVICE | {"numpy"}),
-        ("from stepsmith import Client, load, rules", FRAMEWORKS | SERVICE),
+        ("from stepsmith import Client, load, rules", FRAMEWORKS | SERVICE | {"scipy"}),
         ("import stepsmith.client.tensorboard_file", FRAMEWORKS | SERVICE),
-        ("import stepsmith_api.server", FRAMEWORKS | {"stepsmith_worker"}),
+        ("import stepsmith_api.server", FRAMEWORKS | {"stepsmith_worker", "scipy"}),
         ("import stepsmith_worker.app", FRAMEWORKS | {"stepsmith_api"}),
         ("import stepsmith_cli.main", FRAMEWORKS | {"sqlalchemy", "numpy"}),
     ],

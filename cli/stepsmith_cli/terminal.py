@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progress, ProgressColumn
 from rich.table import Table
 
+from stepsmith.core.loading import loading_for_good
+
 console = Console(markup=False, highlight=False, emoji=False)
 _stderr = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 # Controls, surrogates, and changes of the writing direction.
@@ -103,7 +105,7 @@ def byte_progress(doing: str, afterwards: str = "") -> Iterator[Callable[[int, i
 def load_tensorflow_quietly() -> None:
     """No setting silences the lines that it writes as it loads. A failure is still raised."""
     stderr = os.dup(2)
-    with open(os.devnull, "wb") as nowhere:
+    with open(os.devnull, "wb") as nowhere, loading_for_good():
         os.dup2(nowhere.fileno(), 2)
         try:
             importlib.import_module("stepsmith.core.runtime").tf.config.list_physical_devices()

@@ -1,8 +1,11 @@
 """Load a built-in dataset by name."""
 
 from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.datasets import load_digits
 
 from stepsmith.core.parts import Part
@@ -12,13 +15,24 @@ from stepsmith.data.images.fashion_mnist import load_fashion_mnist
 from stepsmith.data.images.omniglot import load_omniglot
 from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.images.sketches import sketches_of
+from stepsmith.data.images.viewing import Pixels
 
 
 def _digits(split: str, preprocessing: Preprocessing) -> dict[Part, list[ImageClass]]:
     """Ten classes are too few to hold any out, so the parts differ in examples."""
-    digits, native = load_digits(), BUILT_IN["digits"][split].preprocessing
-    pixels = np.stack([preprocessing.fit(native.pixels(image)) for image in digits.images])
-    return split_examples([ImageClass(str(n), pixels[digits.target == n]) for n in range(10)])
+    pixels, labels = _digits_fitted_to(preprocessing)
+    return split_examples([ImageClass(str(n), pixels[labels == n]) for n in range(10)])
+
+
+@lru_cache(maxsize=8)
+def _digits_fitted_to(preprocessing: Preprocessing) -> tuple[Pixels, NDArray[Any]]:
+    """Kept, because each workload and each evaluation asks for them again."""
+    native = BUILT_IN["digits"][STANDARD].preprocessing
+    if preprocessing == native:
+        digits = load_digits()
+        return np.stack([native.pixels(image) for image in digits.images]), digits.target
+    pixels, labels = _digits_fitted_to(native)
+    return np.stack([preprocessing.fit(image) for image in pixels]), labels
 
 
 _LOADERS: dict[str, Callable[[str, Preprocessing], dict[Part, list[ImageClass]]]] = {

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy.cluster.hierarchy import DisjointSet
 
 from stepsmith.core import paths
 from stepsmith.data.images.neighbours import nearest
@@ -78,6 +77,8 @@ class CopyFinder(ExitStack):
 
     def originals(self) -> dict[str, str]:
         """For each digest, that of the largest among its copies, whatever order they came in."""
+        from scipy.cluster.hierarchy import DisjointSet  # it would double each command's start
+
         digests = sorted(self._images, key=lambda x: (-math.prod(self._images[x].shape), x))
         images = [self._images[digest] for digest in digests]
         groups, rng = DisjointSet(range(len(images))), np.random.default_rng(0)
