@@ -33,10 +33,13 @@ RECIPES = [
 @cache
 def trained(kind="mlp", norm="layer", head="zero", adapt="all"):
     model = {"kind": kind, "norm": norm, "head": head} | ({"filters": 8} if kind == "conv4" else {})
+    method = {"batch_size": 4, "adapt": adapt}
     outer = {"steps": 100, "validate_every": 100, "learning_rate": 0.01}
-    return stepsmith.train(
-        few_shot(model=model, method={"batch_size": 4, "adapt": adapt}, outer=outer)
-    )
+    if (kind, head) == ("conv4", "zero"):
+        # A digit is pooled to one pixel, so the head has one feature for each filter, and eight
+        # are too few to learn from in two steps. With more, the steps have to be smaller.
+        model["filters"], method["input_bias"], outer["learning_rate"] = 32, -2.5, 0.003
+    return stepsmith.train(few_shot(model=model, method=method, outer=outer))
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
@@ -50,8 +53,7 @@ def test_the_file_reproduces_the_reported_accuracy_one_query_at_a_time(recipe, t
         assert np.ptp(alone, axis=0).max() > 1e-3  # or equal answers would prove nothing
         right += list(alone.argmax(axis=1) == queries.labels)
     assert np.mean(right) == pytest.approx(trained(*recipe).result.learned.mean)
-    # Chance is a third. So small a convnet hardly learns from a zero head.
-    assert np.mean(right) > 0.45 or (recipe[0], recipe[2]) == ("conv4", "zero")
+    assert np.mean(right) > 0.45  # chance is a third
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
@@ -106,6 +108,7 @@ def test_a_learned_head_takes_only_its_own_number_of_classes():
 @pytest.mark.parametrize(
     "method", [{}, {"kind": "coordinate_lstm"}, {"kind": "adafactor", "schedule": "cosine"}]
 )
+@pytest.mark.usefixtures("without_xla")
 def test_the_keras_optimizer_reproduces_the_reported_loss(method):
     learned = stepsmith.train(optimizer(method=method))
     family, final = family_for(learned.spec), []
