@@ -1,9 +1,9 @@
+import gc
 import os
 import socket
 from pathlib import Path
 
 import httpx
-import joblib
 import pytest
 from hypothesis import settings
 
@@ -12,13 +12,18 @@ from stepsmith_api.server import serving
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.settings import Settings
 from tests.support import servers
+from tests.support.service import THREAD_COUNTS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
-# As a worker has them, also under a container's quota: jobs are compared with runs in this process.
-for _variable in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
-    os.environ[_variable] = str(joblib.cpu_count())
+# The tests' models are too small to share out, so more threads would only spin. Workers get the
+# same count from `environment`, because their jobs are compared with runs in this process.
+os.environ |= dict.fromkeys(THREAD_COUNTS, "1")
+# Most runs here are over sooner than XLA could optimise their machine code.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# Or each of the hundreds of processes that the tests start would compile the project again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 DATA_DIR = os.environ.get("STEPSMITH_DATA_DIR")
 NO_OMNIGLOT = "needs Omniglot: set STEPSMITH_DATA_DIR to a folder with omniglot/images_*.zip"
@@ -36,6 +41,11 @@ def pytest_collection_modifyitems(items):
     """The slowest files go first, so that one core is not left to finish them alone."""
     slow = ("tests/worker/", "tests/cli/", "tests/test_docs", "tests/dashboard/")
     items.sort(key=lambda item: not item.nodeid.startswith(slow))
+
+
+def pytest_collection_finish():
+    """What has been imported stays to the end, so the garbage collector need not search it."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

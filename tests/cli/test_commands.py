@@ -10,7 +10,7 @@ from stepsmith.core.runtime import tf  # noqa: F401 (before Keras, which would l
 from stepsmith.formats.result import Result
 from tests.support.images import encoded, picture, written
 from tests.support.servers import free_port
-from tests.support.service import STEPSMITH, environment
+from tests.support.service import FULL_XLA, STEPSMITH, environment
 from tests.support.specs import few_shot
 
 import keras  # isort: skip
@@ -18,8 +18,8 @@ import keras  # isort: skip
 
 @pytest.fixture
 def run(tmp_path):
-    def run(*arguments, **settings):
-        env = environment(tmp_path / "home", **settings)
+    def run(*arguments, variables=(), **settings):
+        env = environment(tmp_path / "home", **settings) | dict(variables)
         return subprocess.run(
             [STEPSMITH, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True
         )
@@ -34,7 +34,7 @@ def test_train_saves_phi_and_prints_the_comparison(run, tmp_path):
     assert done.returncode == 0, done.stderr
     result = Result.model_validate_json((tmp_path / "result.json").read_text())
     assert stepsmith.load(tmp_path / "phi").metadata.step == result.protocol.weights_step
-    assert f"{result.baselines[0].mean:.4f}" in done.stdout
+    assert f"{result.baselines[0].mean:.1%}" in done.stdout
     assert result.summary in done.stdout
 
 
@@ -52,7 +52,7 @@ def test_train_on_a_folder_then_predict_and_export(run, tmp_path):
     spec = {"outer": {"steps": 5}, "evaluation": {"tasks": 2, "baselines": ["no_inner_steps"]}}
     (tmp_path / "spec.json").write_text(json.dumps(spec))
     done = run("train", "spec.json", "--dataset", "pets", "--out", "phi")
-    assert "classes not held out" in done.stdout, done.stderr
+    assert "new images of the training classes" in done.stdout, done.stderr
     assert stepsmith.load(tmp_path / "phi")._weights.header.preprocessing.invert
 
     done = run("predict", "phi", "--support", "pets", "new", "--export", "pets.keras")
@@ -66,7 +66,7 @@ def test_train_on_a_folder_then_predict_and_export(run, tmp_path):
 
 
 def test_the_demo_runs_a_job_and_leaves_only_phi(run, tmp_path):
-    done = run("demo", database_url=f"sqlite:///{tmp_path}/the-users-own.db")
+    done = run("demo", variables=FULL_XLA, database_url=f"sqlite:///{tmp_path}/the-users-own.db")
     assert done.returncode == 0, done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["stepsmith-demo.safetensors"]
     assert stepsmith.load(tmp_path / "stepsmith-demo.safetensors").spec.name == "demo"

@@ -125,6 +125,7 @@ def test_training_continues_exactly_after_save_and_load(name, tmp_path):
 @pytest.mark.parametrize(
     "method", [{"kind": "coordinate_lstm"}, {"kind": "adam", "schedule": "cosine"}]
 )
+@pytest.mark.usefixtures("without_xla")
 def test_a_learned_optimizer_trains_a_model_and_survives_save_and_load(method, tmp_path):
     learned = stepsmith.train(optimizer(method=method, evaluation={"tasks": 2}))
     model = embedding_model(learned.keras_optimizer(total_steps=12))

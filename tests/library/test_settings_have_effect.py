@@ -98,19 +98,19 @@ CHANGES = [
 
 
 def curve(spec):
+    """Each step is taken only when it is asked for."""
     spec = parse_spec(spec)
     trainer = trainer_for(spec)
-    state, points = trainer.initial_state(), []
+    state = trainer.initial_state()
     for _ in range(3):
-        state, step_points, _ = trainer.step(state)
-        points.append(step_points)
-    return points
+        state, points, _ = trainer.step(state)
+        yield points
 
 
 @cache
 def base_curve(base):
-    points = curve(BASES[base])
-    assert curve(BASES[base]) == points  # or any change would seem to have an effect
+    points = list(curve(BASES[base]))
+    assert list(curve(BASES[base])) == points  # or any change would seem to have an effect
     return points
 
 
@@ -128,7 +128,8 @@ def _without_compiling():
 )
 def test_a_setting_changes_the_curve(base, section, field, value):
     spec = BASES[base]
-    assert curve(spec | {section: spec[section] | {field: value}}) != base_curve(base)
+    changed = curve(spec | {section: spec[section] | {field: value}})
+    assert any(new != old for new, old in zip(changed, base_curve(base), strict=True))
 
 
 def test_every_classic_setting_is_tried():

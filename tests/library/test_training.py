@@ -129,6 +129,7 @@ def test_the_optimizer_examples_stay_finite(name):
 
 
 @pytest.mark.parametrize("estimator", ["es", "pes", "backprop"])
+@pytest.mark.usefixtures("without_xla")
 def test_outer_steps_leave_no_graphs_or_tensors_behind(estimator):
     alive = []
 

@@ -1,7 +1,6 @@
 """conv4 as a GPU worker compiles it, with XLA and determinism, against the plain graph."""
 
 import json
-import os
 import subprocess
 import sys
 from typing import get_args
@@ -81,7 +80,6 @@ def test_meta_gradients_compile_with_determinism_and_match_the_plain_graphs():
         "method": {"kind": "maml", "inner_steps": 1},
     }
     command = [sys.executable, "-c", ERRORS_UNDER_XLA, json.dumps([default, second_order])]
-    env = os.environ | {"XLA_FLAGS": "--xla_backend_optimization_level=0"}  # compiles sooner
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert [float(error) for error in done.stdout.split()] == pytest.approx([0, 0], abs=1e-4)

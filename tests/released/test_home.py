@@ -13,7 +13,7 @@ import stepsmith
 from stepsmith_shared.database import Database
 from tests.released import recipes
 from tests.released.recipes import RELEASE
-from tests.support.service import environment, service
+from tests.support.service import FULL_XLA, environment, service
 
 ANSWERS = json.loads((RELEASE / "expected.json").read_bytes())
 NEXT_LOSSES = np.load(RELEASE / "expected-more.npz")
@@ -48,7 +48,8 @@ def released(database_url, tmp_path):
     if database_url.startswith("postgres"):
         copy_into_postgres(tmp_path / "jobs.db", database_url)
         settings = {"database_url": database_url}
-    with service(environment(tmp_path, **settings), "serve", "--cpu-slots", "2") as running:
+    env = environment(tmp_path, **settings) | FULL_XLA
+    with service(env, "serve", "--cpu-slots", "2") as running:
         yield running
 
 

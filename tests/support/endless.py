@@ -1,5 +1,11 @@
 """A job that no fault can come too late for, and the unbroken run to compare it with."""
 
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from stepsmith.jobs.parsing import parse_spec
@@ -8,12 +14,14 @@ from stepsmith.training.observer import Observer, Stopped
 from stepsmith_shared.database import Database
 from stepsmith_shared.jobs import get_job
 from stepsmith_shared.storage import storage_at
+from tests.support.service import THREAD_COUNTS
 from tests.support.specs import few_shot
 from tests.support.waiting import wait_until
 
 ENDLESS = few_shot(
     task={"image_size": 16},
     model={"kind": "conv4", "filters": 16, "norm": "batch"},
+    method={"inner_steps": 1},
     outer={"steps": 1_000_000, "checkpoint_every": 10, "validate_every": 50},
 )
 
@@ -36,6 +44,23 @@ class _Unbroken(Observer):
         return self.step < self.last_step
 
 
+def unbroken_run(last_step):
+    """Its curves, and its last checkpoint and weights."""
+    with pytest.raises(Stopped):
+        run_of(parse_spec(ENDLESS), unbroken := _Unbroken(last_step)).train()
+    return unbroken.series, unbroken.files
+
+
+def _unbroken_run_with_the_threads_of(env, last_step):
+    if all(env[name] == os.environ[name] for name in THREAD_COUNTS):
+        return unbroken_run(last_step)
+    # TensorFlow fixes its number of threads for the life of a process.
+    script = f"import pickle, sys, {__name__} as endless\n"
+    script += f"pickle.dump(endless.unbroken_run({last_step}), sys.stdout.buffer)"
+    root = Path(__file__).parents[2]
+    return pickle.loads(subprocess.check_output([sys.executable, "-c", script], cwd=root, env=env))
+
+
 def stored(env, job_id):
     """The job's row, and its storage."""
     database = Database(env["STEPSMITH_DATABASE_URL"])
@@ -49,16 +74,11 @@ def cancel_and_compare_with_an_unbroken_run(api, env, job_id):
     api.http.post(f"/jobs/{job_id}/cancel").raise_for_status()
     job = api.wait_for_end(job_id)
     assert job["status"] == "cancelled", api.log(job_id)
-    unbroken = _Unbroken(job["step"])
-    with pytest.raises(Stopped):
-        run_of(parse_spec(ENDLESS), unbroken).train()
+    curves, files = _unbroken_run_with_the_threads_of(env, job["step"])
     series = api.get(job_id, "/metrics").json()["series"]
-    assert {name: curve for name, curve in series.items() if curve["steps"]} == unbroken.series
+    assert {name: curve for name, curve in series.items() if curve["steps"]} == curves
     row, storage = stored(env, job_id)
-    assert (
-        storage.read(row.checkpoint_path),
-        api.get(job_id, "/weights").content,
-    ) == unbroken.files
+    assert (storage.read(row.checkpoint_path), api.get(job_id, "/weights").content) == files
     used = {*row.checkpoint_paths, row.weights_path}
     wait_until(lambda: set(storage.files_in(f"jobs/{job_id}")) == used)
     return job

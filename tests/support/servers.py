@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -81,6 +82,14 @@ def frozen(*processes):
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.resume()
+
+
+def let_crawl(process, seconds):
+    """Wait, while the process runs for a tenth of each second and leaves the cores to others."""
+    for _ in range(seconds):
+        with frozen(process):
+            time.sleep(0.9)
+        time.sleep(0.1)
 
 
 @contextmanager

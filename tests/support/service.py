@@ -8,17 +8,31 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import joblib
 import psutil
 
 from tests.support.waiting import wait_until
 
 STEPSMITH = str(Path(sys.executable).with_name("stepsmith"))
+THREAD_COUNTS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OPENBLAS_NUM_THREADS")
+FULL_XLA = {"XLA_FLAGS": ""}
+"""XLA optimises as it does for users, which the tests otherwise do not wait for."""
 
 
-def environment(home, **settings):
+def environment(home, cores=1, **settings):
+    """For a command that may use that many cores."""
     settings = {"flush_seconds": 0.1} | settings
     named = {f"STEPSMITH_{name.upper()}": str(value) for name, value in settings.items()}
-    return os.environ | {"STEPSMITH_HOME": str(home)} | named
+    counts = dict.fromkeys(
+        [*THREAD_COUNTS, "LOKY_MAX_CPU_COUNT"], str(min(cores, joblib.cpu_count()))
+    )
+    return os.environ | {"STEPSMITH_HOME": str(home)} | counts | named
+
+
+def importing_from(folder, env):
+    """The folder is added, so that a checkout that runs from `PYTHONPATH` is still the one used."""
+    paths = filter(None, [str(folder), env.get("PYTHONPATH")])
+    return env | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 @contextmanager

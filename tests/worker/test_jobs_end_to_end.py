@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,7 +13,8 @@ import pytest
 import stepsmith
 from tests.support.endless import ENDLESS, cancel_and_compare_with_an_unbroken_run
 from tests.support.images import class_files, names, zipped
-from tests.support.service import STEPSMITH, environment, events, is_gone, service
+from tests.support.servers import let_crawl
+from tests.support.service import STEPSMITH, environment, events, importing_from, is_gone, service
 from tests.support.specs import DIVERGING, few_shot, optimizer
 
 
@@ -91,10 +92,25 @@ def test_a_job_without_its_data_says_which_files_to_put_where(running):
     assert "images_background.zip and images_evaluation.zip" in job["error"]["message"]
 
 
-def test_cancel_resume_and_ctrl_c_lose_nothing_and_leave_no_process(tmp_path):
+def assert_points_arrive_while_it_runs(running, job_id):
+    """The job never ends, so no machine is too fast or too slow for this."""
+    with closing(events(running.http, job_id)) as stream:
+        batches = (data["series"]["loss"]["steps"] for name, _, data in stream if name == "points")
+        steps = next(batches)
+        for _ in range(2):
+            job = running.get(job_id).json()
+            assert job["status"] == "running"
+            while steps[-1] <= job["step"]:  # until a step comes that had not been stored yet
+                steps += next(batches)
+    assert steps == list(range(1, len(steps) + 1))
+
+
+def test_points_arrive_live_and_cancel_resume_and_ctrl_c_lose_nothing(tmp_path):
+    """With several threads, where the other tests of jobs have one."""
     urls = {"database_url": f"sqlite:///{tmp_path}/jobs.db", "storage_url": tmp_path / "files"}
-    with service(env := environment(tmp_path, max_crashes=1, **urls)) as first:
+    with service(env := environment(tmp_path, cores=2, max_crashes=1, **urls)) as first:
         job_id = first.submit(ENDLESS)
+        assert_points_arrive_while_it_runs(first, job_id)
         first.get_further(job_id, attempt=1, steps=15)
         first.http.post(f"/jobs/{job_id}/cancel")
         cancelled = first.wait_for_end(job_id)
@@ -123,7 +139,7 @@ def test_a_job_fails_as_stalled_only_once_it_makes_no_progress(tmp_path):
         job_id = running.submit(ENDLESS | {"outer": {"steps": 1_000_000}})
         running.get_further(job_id, attempt=1, steps=1)
         child = running.descendant("stepsmith_worker.child")
-        time.sleep(12)
+        let_crawl(child, seconds=12)
         assert running.get(job_id).json()["status"] == "running"
         child.suspend()
         assert running.wait_for_end(job_id)["error"]["code"] == "stalled"
@@ -136,7 +152,7 @@ def test_a_worker_runs_an_installed_family_from_the_pretrained_phi(tmp_path):
     subprocess.run([*install, "--target", site, example], check=True)
     task = {"kind": "optimizer", "family": "waves", "workloads": 1, "horizon": 50}
     spec = optimizer(outer={"steps": 2}) | {"init_from": "pretrained", "task": task}
-    with service(environment(tmp_path) | {"PYTHONPATH": str(site)}) as running:
+    with service(importing_from(site, environment(tmp_path))) as running:
         job = running.wait_for_end(running.submit(spec))
         assert job["status"] == "succeeded", job["error"]
         details = running.get(job["id"], "/result").json()["details"]

@@ -13,6 +13,7 @@ from tests.support.service import (
     descendant,
     environment,
     family_of,
+    importing_from,
     is_gone,
     kill,
     service,
@@ -63,7 +64,7 @@ def cluster(postgres, tmp_path):
 def test_kills_and_a_damaged_checkpoint_change_neither_phi_nor_the_curve(cluster, tmp_path):
     api, job_id = cluster.api, cluster.job_id
     (tmp_path / "sitecustomize.py").write_text(KILL_WHILE_WRITING)
-    worker = cluster.start_worker(PYTHONPATH=str(tmp_path))
+    worker = cluster.start_worker(**importing_from(tmp_path, cluster.env))
     api.get_further(job_id, attempt=2, steps=40)
     assert (tmp_path / "killed").exists()
 

@@ -10,7 +10,7 @@ import stepsmith
 from tests.support import servers
 from tests.support.endless import ENDLESS, cancel_and_compare_with_an_unbroken_run
 from tests.support.images import class_files, names, zipped
-from tests.support.service import command, environment, service
+from tests.support.service import command, descendant, environment, service
 from tests.support.specs import few_shot
 from tests.support.waiting import wait_until
 
@@ -73,15 +73,16 @@ def test_a_job_and_its_stream_carry_on_through_restarts_of_postgres_and_the_api(
             "storage_url": s3.new_bucket(),
         }
         env, port = environment(tmp_path, lease_seconds=8, **urls), servers.free_port()
-        stack.enter_context(command("worker", env=env, stderr=log))
+        worker = stack.enter_context(command("worker", env=env, stderr=log))
         pool = ThreadPoolExecutor(1)
         with service(env, "api", port=port, stderr=log) as api:
             job_id = api.submit(ENDLESS)
             stream = pool.submit(follow, str(api.http.base_url), job_id)
             api.get_further(job_id, attempt=1, steps=20)
+            child = descendant(worker, "stepsmith_worker.child")
             with postgres.stopped():
                 assert api.http.get(f"/jobs/{job_id}").status_code == 503
-                time.sleep(9)  # past the lease
+                servers.let_crawl(child, seconds=9)  # past the lease
             wait_until(lambda: api.http.get("/health").is_success)
             api.get_further(job_id, attempt=1, steps=20)
         with service(env, "api", port=port, stderr=log) as api:  # the first was killed

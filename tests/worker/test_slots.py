@@ -10,7 +10,7 @@ import pytest
 
 from stepsmith.core.runtime import fastest, is_tracing_for_xla, tf
 from stepsmith_worker.slots import plan_slots
-from tests.support.service import command, descendant, environment, service
+from tests.support.service import command, descendant, environment, importing_from, service
 from tests.support.specs import few_shot, optimizer
 from tests.support.waiting import wait_until
 
@@ -48,7 +48,7 @@ def test_a_gpu_job_goes_to_a_slot_that_is_pinned_to_its_gpu(tmp_path):
 
 
 def test_a_sweep_spreads_over_slots_and_is_ranked_on_validation(tmp_path):
-    with service(environment(tmp_path), "serve", "--cpu-slots", "2") as running:
+    with service(environment(tmp_path, cores=2), "serve", "--cpu-slots", "2") as running:
         wait_until(lambda: len(running.http.get("/workers").json()["items"]) == 2)
         slots = [psutil.Process(x["pid"]) for x in running.http.get("/workers").json()["items"]]
         if joblib.cpu_count() == len(os.sched_getaffinity(0)) > 1:
@@ -71,7 +71,7 @@ def test_a_job_that_always_crashes_or_wants_too_much_memory_fails_and_spares_the
     (info / "METADATA").write_text("Name: faulty\nVersion: 1\n")
     entries = "[stepsmith.families]\naborts = faulty:aborts\nis_greedy = faulty:is_greedy\n"
     (info / "entry_points.txt").write_text(entries)
-    env = environment(tmp_path / "home", max_crashes=2) | {"PYTHONPATH": str(tmp_path)}
+    env = importing_from(tmp_path, environment(tmp_path / "home", max_crashes=2))
     with service(env) as running:
         crashing, greedy = (
             running.wait_for_end(
