@@ -25,6 +25,15 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 # Or each of the hundreds of processes that the tests start would compile the project again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+SLOWEST_FIRST = (
+    "tests/worker/",
+    "tests/test_docs",
+    "tests/cli/",
+    "tests/released/",
+    "tests/api/test_schemathesis",
+    "tests/dashboard/",
+    "tests/library/",
+)
 DATA_DIR = os.environ.get("STEPSMITH_DATA_DIR")
 NO_OMNIGLOT = "needs Omniglot: set STEPSMITH_DATA_DIR to a folder with omniglot/images_*.zip"
 
@@ -39,8 +48,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that one core is not left to finish them alone."""
-    slow = ("tests/worker/", "tests/cli/", "tests/test_docs", "tests/dashboard/")
-    items.sort(key=lambda item: not item.nodeid.startswith(slow))
+    items.sort(key=lambda item: [not item.nodeid.startswith(each) for each in SLOWEST_FIRST])
 
 
 def pytest_collection_finish():

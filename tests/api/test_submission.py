@@ -31,7 +31,7 @@ def test_memory_is_estimated_for_the_roomiest_live_worker_with_its_cores(http, b
 def test_a_job_keeps_the_very_bytes_of_its_init_from(http, backend):
     # A file from before a field was added to the spec: writing it anew would add the field.
     phi, document = tensor_file.decode("weights", PRETRAINED_PATH.read_bytes())
-    del document["spec"]["device"], document["kind"], document["format_version"]
+    del document["spec"]["device"]
     older = tensor_file.encode("weights", phi, document)
     source = submit(backend, spec=optimizer())
     begin_attempt(backend).save(1, b"checkpoint", older)

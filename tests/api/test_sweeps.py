@@ -17,7 +17,7 @@ SWEEP = {
 def finish(backend, merit, succeeds=True):
     attempt = begin_attempt(backend)
     attempt.save(1, b"checkpoint", b"weights", merit)
-    ending = (transitions.succeed, "{}") if succeeds else (transitions.fail, "diverged", "at 2")
+    ending = (transitions.succeed, "{}") if succeeds else (transitions.fail, "storage", "is full")
     change(backend, ending[0], attempt.job, *ending[1:])
 
 

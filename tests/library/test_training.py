@@ -1,3 +1,4 @@
+import copy
 import gc
 
 import numpy as np
@@ -41,6 +42,7 @@ def test_evolution_improves_on_the_untrained_rule(estimator):
     ("make", "method", "outer"),
     [(few_shot, {}, "adam"), (longer_runs, {"kind": "coordinate_lstm"}, "adafactor")],
 )
+@pytest.mark.usefixtures("without_xla")
 def test_meta_training_lowers_the_loss_and_records_every_step(make, method, outer):
     spec = make(method=method, outer={"optimizer": outer, "steps": 105, "validate_every": 25})
     trained = stepsmith.train(spec)
@@ -64,7 +66,10 @@ def test_the_phi_that_is_kept_is_the_best_on_validation_not_the_last():
 
 
 class Recording(Observer):
-    def __init__(self, stop_at_call=None):
+    def __init__(self):
+        self.begin()
+
+    def begin(self, stop_at_call=None):
         self.points, self.calls, self.stop_at_call = {}, 0, stop_at_call
 
     def on_points(self, step, points):
@@ -89,10 +94,12 @@ class Recording(Observer):
     ids=["few_shot", "meta-batches", "es", "pes"],
 )
 def test_a_stopped_run_resumes_bit_for_bit(spec):
-    spec, unbroken, first, second = parse_spec(spec), Recording(), Recording(19), Recording()
-    run_of(spec, unbroken).train()
+    spec, first, second = parse_spec(spec), Recording(), Recording()
+    (run := run_of(spec, first)).train()
+    unbroken = copy.copy(first)
+    first.begin(stop_at_call=19)
     with pytest.raises(Stopped):
-        run_of(spec, first).train()
+        run.train()  # from the start again, with the graphs that it has compiled
     state = TrainingState.from_bytes(first.checkpoint)
     assert 0 < state.step == max(first.points) < spec.outer.steps
     run_of(spec, second).train(state)

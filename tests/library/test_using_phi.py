@@ -138,7 +138,7 @@ def test_the_file_is_plain_safetensors_that_describes_itself(tmp_path):
         assert set(file.keys()) == set(trained().phi)
     assert parse_spec(described["spec"]) == trained().spec
     assert (described["format_version"], described["step"]) == (2, 100)
-    assert described["preprocessing"]["height"] == 8
+    assert described["header"]["preprocessing"]["height"] == 8
     assert described["dataset_digest"] == trained().result.protocol.split_digest
     assert described["versions"]["tensorflow"] == tf.__version__
 

@@ -7,7 +7,7 @@ from stepsmith_shared import job_log, transitions
 from stepsmith_shared.errors import ConflictError, LeaseLostError, NotFoundError
 from stepsmith_shared.job_log import append_log, read_log
 from stepsmith_shared.metrics import read_series
-from stepsmith_shared.tables import jobs, leftovers, metadata
+from stepsmith_shared.tables import jobs, leftovers, metadata, spec_versions
 from tests.support.store import begin_attempt, change, claim, current, losses, read, submit
 
 
@@ -173,7 +173,7 @@ def test_deleting_a_job_leaves_no_row(backend):
     with pytest.raises(NotFoundError):
         current(backend, job)
     with backend.database.read() as connection:
-        tables = set(metadata.tables.values()) - {leftovers}
+        tables = set(metadata.tables.values()) - {leftovers, spec_versions}
         assert not any(connection.execute(table.select()).all() for table in tables)
 
 

@@ -23,9 +23,8 @@ def environment(home, cores=1, **settings):
     """For a command that may use that many cores."""
     settings = {"flush_seconds": 0.1} | settings
     named = {f"STEPSMITH_{name.upper()}": str(value) for name, value in settings.items()}
-    counts = dict.fromkeys(
-        [*THREAD_COUNTS, "LOKY_MAX_CPU_COUNT"], str(min(cores, joblib.cpu_count()))
-    )
+    cores = min(cores, joblib.cpu_count())
+    counts = dict.fromkeys([*THREAD_COUNTS, "LOKY_MAX_CPU_COUNT"], str(cores))
     return os.environ | {"STEPSMITH_HOME": str(home)} | counts | named
 
 
