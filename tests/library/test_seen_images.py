@@ -20,6 +20,7 @@ from stepsmith.formats.weights import Weights
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.running import run_of
 from stepsmith.resources.local import LocalResources
+from tests.library.test_copies import sign
 from tests.released.recipes import DIGITS, RELEASE
 from tests.support.images import encoded, noise, npz, smooth, written, zipped
 from tests.support.specs import few_shot, optimizer
@@ -71,13 +72,16 @@ class Job(LocalResources):
         spec = parse_spec(spec | changes | {"init_from": earlier and "earlier"}, self)
         run = run_of(spec, resources=self)
         self.family, provenance = run.study.family, run.study.provenance
+        self.datasets = (
+            [*self.family._draw._datasets.values()] if make is optimizer else self.family.datasets
+        )
         self.caveats, self.is_new = " ".join(provenance.caveats), provenance.unseen_classes
         self.is_in_doubt = provenance.classes_in_doubt
         self.weights = run.weights(TrainingState(1, {}, {})).to_bytes()
 
     def numbers(self, *parts, dataset=0):
         """Which of `IMAGES` these parts hold."""
-        classes = [each for part in parts for each in self.family.datasets[dataset].parts[part]]
+        classes = [each for part in parts for each in self.datasets[dataset].parts[part]]
         flat = IMAGES.reshape(len(IMAGES), -1).astype(np.float32)
         images = np.concatenate([each.images for each in classes]).reshape(-1, flat.shape[1])
         return set((np.square(flat).sum(1) - 2 * (images @ flat.T)).argmin(1).tolist())
@@ -135,8 +139,8 @@ def test_images_that_phi_saw_in_a_built_in_dataset_are_not_tested_from_a_folder(
     digits = np.round(DIGITS.images[:500] * 255 / 16).astype(np.uint8)
     folder = {f"{n % 2}/{n}.jpg": encoded(x, "JPEG", quality=90) for n, x in enumerate(digits)}
     first = Job()
-    tested = Job(upload(folder), earlier=first.weights).family.datasets[0].parts["test"]
-    unseen = np.concatenate([each.images for each in first.family.datasets[0].parts["test"]])
+    tested = Job(upload(folder), earlier=first.weights).datasets[0].parts["test"]
+    unseen = np.concatenate([each.images for each in first.datasets[0].parts["test"]])
     for image in np.concatenate([each.images for each in tested]):
         assert np.abs(unseen - 1.0 * image).mean((1, 2, 3)).min() < 5
 
@@ -145,6 +149,37 @@ def test_an_extra_dataset_trains_on_no_copy_of_what_is_held_out():
     job = Job(upload(files(range(100))), upload(files(range(400), form="larger")))
     assert len(job.numbers("validation", "test")) == 40
     assert not job.numbers("validation", "test") & job.numbers("train", dataset=1)
+    assert f"{240 - len(job.numbers('train', dataset=1))} of the 240 training images" in job.caveats
+
+
+def signs(numbers, side=128, under=""):
+    return {
+        f"{under}{number}/{shift}.png": encoded(sign(number, shift).resize((side, side)))
+        for number in numbers
+        for shift in range(10)
+    }
+
+
+def test_new_images_of_a_known_template_are_tested_whole_and_known_ones_are_not():
+    first = Job(upload(signs(range(10, 25), under="train/") | signs([30, 31], under="test/")))
+    second = Job(upload(signs(range(50, 65))), earlier=first.weights)
+    assert [len(each.images) for each in second.datasets[0].parts["test"]] == [10] * 5
+    assert "50 of the 50 test images of local dataset 1 look much like" in second.caveats
+    with pytest.raises(InputError, match="has seen"):
+        Job(upload(signs(range(10, 25), side=96)), earlier=first.weights)
+
+
+def test_doubtful_matches_are_kept_where_a_job_would_fail_without_them():
+    trained = signs(range(10, 25), under="train/")
+    first = Job(upload(trained | signs([30, 31], under="val/") | signs([32, 33], under="test/")))
+    mixed = signs([10, 11, 50, 51], under="test/") | signs(range(60, 75), under="train/")
+    tested = Job(upload(mixed), earlier=first.weights).datasets[0].parts["test"]
+    assert [each.name for each in tested] == ["50", "51"]
+
+
+def test_an_extra_dataset_of_the_same_template_is_trained_on_whole():
+    job = Job(upload(signs(range(10, 25))), upload(signs(range(50, 65))))
+    assert [len(each.images) for each in job.datasets[1].parts["train"]] == [10] * 5
 
 
 def jpeg(image):
@@ -162,12 +197,33 @@ def test_an_upload_of_the_release_trains_as_it_did_and_is_not_tested_on_copies(m
         },
     }
     job = Job(released_upload(parts), make=make)
-    sizes = [[len(each.images) for each in job.family.datasets[0].parts[part]] for part in PARTS]
+    sizes = [[len(each.images) for each in job.datasets[0].parts[part]] for part in PARTS]
     assert sizes == [[21, 20], [5, 5], [5, 5]]
     assert job.numbers("test") == set(range(50, 60))
     assert "5 of the 15 test images" in job.caveats
     if make is optimizer:  # Its classes are matched, though their letter case differs.
         assert set(job.family.sample("test", 0).held_out.targets.numpy()) != {0}
+
+
+@pytest.mark.parametrize("make", [few_shot, optimizer])
+def test_a_job_of_the_release_goes_on_and_says_so_if_its_test_is_all_copies(make):
+    parts = {
+        "train": {"a": IMAGES[:20], "b": IMAGES[20:40]},
+        "validation": {"a": IMAGES[40:45], "b": IMAGES[45:50]},
+        "test": {"a": [*map(jpeg, IMAGES[:5])], "b": [*map(jpeg, IMAGES[20:25])]},
+    }
+    job = Job(released_upload(parts), make=make)
+    assert len(job.numbers("test")) == 10
+    assert "10 of the 10 test images of local dataset 1 are images that φ has seen" in job.caveats
+    newer = Job(upload(files(range(300, 400))), make=make).weights
+    with pytest.raises(InputError, match="has seen 10 of the 10"):
+        Job(released_upload(parts), earlier=newer, make=make)
+
+
+def test_frames_of_a_fixed_camera_in_an_upload_of_the_release_are_all_tested():
+    frames = IMAGES[0] // 2 + np.random.default_rng(0).integers(0, 3, (3, 2, 10, 32, 32), np.uint8)
+    parts = {part: {"a": a, "b": b} for part, (a, b) in zip(PARTS, frames, strict=True)}
+    assert Job(released_upload(parts)).caveats == ""
 
 
 def test_between_two_uploads_of_the_release_the_copies_leave_the_test():
@@ -192,11 +248,12 @@ def test_classes_that_the_release_doubled_are_not_called_new():
 
 def as_released(job):
     """The job's weights in format 1."""
-    (dataset,), document = job.family.datasets, tensor_file.decode("weights", job.weights)[1]
+    (dataset,), document = job.datasets, tensor_file.decode("weights", job.weights)[1]
     known = [y for x in dataset.parts["train"] for y in (x.name.encode(), x.images[0].tobytes())]
     del document["seen"]
     document |= {
         "format_version": 1,
+        "preprocessing": document.pop("header")["preprocessing"],
         "dataset_digest": split_digest([dataset]),
         "trained_classes": [hashlib.sha256(each).hexdigest()[:12] for each in known],
     }
@@ -227,7 +284,7 @@ def test_weights_do_not_depend_on_the_names_of_classes_and_take_few_bytes_an_ima
     first = Job(upload(content))
     renamed = Job(upload({name.replace("kind", "ward"): data for name, data in content.items()}))
     assert first.weights == renamed.weights
-    assert len(first.weights) - len(Job(upload(files(range(200)))).weights) < 160 * 48
+    assert len(first.weights) - len(Job(upload(files(range(200)))).weights) < 160 * 56
 
 
 def test_weights_and_results_hold_no_local_path(tmp_path):

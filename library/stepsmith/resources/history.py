@@ -45,6 +45,10 @@ class History:
         self._digests = {name: split_digest([each]) for name, each in datasets.items()}
         self._seen = list(earlier.metadata.seen) if earlier else []
         self._old_hashes = set(earlier.metadata.trained_classes) if earlier else set()
+        # A job does not record its release, so what it names has to tell.
+        self.may_be_a_job_of_the_release = not self._seen and all(
+            each.predates_marks for each in datasets.values()
+        )
         is_known = False
         if earlier and self._old_hashes:
             is_known = self._add_format_1(earlier.metadata)

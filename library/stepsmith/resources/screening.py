@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stepsmith.core.parts import Part
 from stepsmith.data.images.dataset import Dataset, ImageClass, joined_sketches
-from stepsmith.data.images.marks import marks_of, recognised
+from stepsmith.data.images.marks import Flags, Matches, marks_of, recognised
 from stepsmith.data.images.seen import SeenDataset, unpacked
 from stepsmith.errors import InputError
 from stepsmith.formats.weights import Weights
@@ -16,27 +15,48 @@ from stepsmith.resources.history import History, Use
 from stepsmith.resources.naming import shared_name
 
 _HELD_OUT: tuple[Part, ...] = ("validation", "test")
+_LEFT_OUT = (
+    "{} {} were left out, because φ has seen them or copies of them, or too little of their class "
+    "was left."
+)
+_DOUBTFUL = (
+    "{} {} look much like images that φ has seen. They were kept, because those images look as "
+    "much like each other. If they are copies, the score is too high."
+)
+_UNSCREENED = (
+    "{} {} are images that φ has seen, or copies of them, so the score is probably too high. They "
+    "were kept, because too few would be left to finish a job from stepsmith 0.1.0. Upload the "
+    "dataset again, and train without `init_from`, for a score that can be trusted."
+)
+_NOT_TRAINED_ON = (
+    "{} of the {} training images of an extra dataset were left out, because they are validation "
+    "or test images of the main dataset, or copies of them."
+)
 
 
 def screened(use: Use, datasets: Mapping[str, Dataset], earlier: Weights | None) -> list[Dataset]:
     """The datasets that a spec names, in its order. Their training parts stay as they are."""
     history, result = History(use, datasets, earlier), []
     for place, (name, dataset) in enumerate(datasets.items()):
-        parts, caveats = dict(dataset.parts), []
+        parts, caveats = dict(dataset.parts), list(dataset.caveats)
         for part in _HELD_OUT:
-            kept = _unseen(dataset, part, history.apart_from(name))
-            before = _count(dataset.parts[part])
-            if _count(kept) == before:
+            before = _count(parts[part])
+            images = f"of the {before} {part} images of {shared_name(name, place)}"
+            matches = _matches(dataset, part, history.apart_from(name))
+            # Doubtful matches never make a job fail.
+            for is_seen in (matches.likely, matches.sure):
+                if (kept := _unseen(dataset, part, is_seen, use)) is not None:
+                    break
+            if kept is None:
+                if not history.may_be_a_job_of_the_release:
+                    raise _too_few(name, part, int(is_seen.sum()), before, use)
+                caveats.append(_UNSCREENED.format(is_seen.sum(), images))
                 continue
-            parts[part] = [each for each in kept if len(each.images) >= use.fewest_images]
-            classes = len(parts[part]) * (4 if dataset.rotations else 1)
-            if classes < use.fewest_classes and part in use.judged_parts:
-                raise _too_few(name, part, before - _count(kept), before, use)
-            caveats.append(
-                f"{before - _count(parts[part])} of the {before} {part} images of "
-                f"{shared_name(name, place)} were left out, because φ has seen them or copies of "
-                "them, or too little of their class was left."
-            )
+            parts[part] = kept
+            if left_out := before - _count(kept):
+                caveats.append(_LEFT_OUT.format(left_out, images))
+            if doubtful := (matches.possible & ~is_seen).sum():
+                caveats.append(_DOUBTFUL.format(doubtful, images))
         result.append(replace(dataset, parts=parts, caveats=tuple(caveats)))
     return [history.recorded_in(result[0]), *result[1:]]
 
@@ -49,29 +69,40 @@ def for_training_beside(extra: Dataset, judged: Dataset) -> Dataset:
     is_held_out = np.array([x.tobytes() in contents for each in classes for x in each.images], bool)
     # A stopped job of 0.1.0 must keep its tasks, so there the copies leave the held-out parts.
     if not (extra.predates_marks and judged.predates_marks):
-        is_held_out |= recognised(joined_sketches(classes), marks_of(joined_sketches(held_out)))
+        marks = marks_of(joined_sketches(held_out))
+        is_held_out |= recognised(joined_sketches(classes), marks).likely
     train = [each.subset(~mask) for each, mask in _by_class(classes, is_held_out)]
-    return replace(extra, parts={"train": train, "validation": [], "test": []})
+    caveats = (_NOT_TRAINED_ON.format(is_held_out.sum(), len(is_held_out)),)
+    parts: dict[Part, list[ImageClass]] = {"train": train, "validation": [], "test": []}
+    return replace(extra, parts=parts, caveats=caveats if is_held_out.any() else ())
 
 
-def _unseen(dataset: Dataset, part: Part, others: Sequence[SeenDataset]) -> list[ImageClass]:
+def _matches(dataset: Dataset, part: Part, others: Sequence[SeenDataset]) -> Matches:
     """A φ may be selected on the same validation images again, but never tested on them."""
-    classes = dataset.parts[part]
-    is_seen = np.zeros(_count(classes), bool)
-    for other in others if classes else []:
+    sure = possible = _repeated(dataset, part)
+    for other in others:
         for marks in (other.trained, other.validated) if part == "test" else (other.trained,):
-            is_seen |= recognised(joined_sketches(classes), unpacked(marks))
+            found = recognised(joined_sketches(dataset.parts[part]), unpacked(marks))
+            sure, possible = sure | found.sure, possible | found.possible
+    return Matches(sure, possible)
+
+
+def _unseen(dataset: Dataset, part: Part, is_seen: Flags, use: Use) -> list[ImageClass] | None:
+    """None if too few are left."""
+    if not is_seen.any():
+        return dataset.parts[part]
+    classes = dataset.parts[part]
     if dataset.unseen_classes and part == "test":
         # A class that is mostly known is no new class, and its other images may be missed copies.
-        for _, mask in _by_class(classes, is_seen):
-            mask |= 2 * mask.sum() > len(mask)
-    is_seen |= _repeated(dataset, part)
-    return [
-        each.subset(~mask) if mask.any() else each for each, mask in _by_class(classes, is_seen)
-    ]
+        marked = _by_class(classes, is_seen & ~_repeated(dataset, part))
+        is_seen = is_seen | np.concatenate([x | (2 * x.sum() > len(x)) for _, x in marked])
+    rest = (each.subset(~x) if x.any() else each for each, x in _by_class(classes, is_seen))
+    kept = [each for each in rest if len(each.images) >= use.fewest_images]
+    ways = len(kept) * (4 if dataset.rotations else 1)
+    return None if ways < use.fewest_classes and part in use.judged_parts else kept
 
 
-def _repeated(dataset: Dataset, part: Part) -> NDArray[np.bool_]:
+def _repeated(dataset: Dataset, part: Part) -> Flags:
     """Images that have a copy in a less held-out part, or earlier in this one."""
     count = _count(dataset.parts[part])
     order = ("train", *_HELD_OUT[: _HELD_OUT.index(part) + 1])
@@ -83,9 +114,7 @@ def _repeated(dataset: Dataset, part: Part) -> NDArray[np.bool_]:
     return repeated[len(originals) - count :]
 
 
-def _by_class(
-    classes: Sequence[ImageClass], flags: NDArray[np.bool_]
-) -> Iterator[tuple[ImageClass, NDArray[np.bool_]]]:
+def _by_class(classes: Sequence[ImageClass], flags: Flags) -> Iterator[tuple[ImageClass, Flags]]:
     ends = np.cumsum([len(each.images) for each in classes], dtype=int)
     return zip(classes, np.split(flags, ends), strict=False)
 

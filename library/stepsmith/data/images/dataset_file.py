@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from stepsmith.core.parts import PARTS, Part
 from stepsmith.data.images.copies import CopyFinder
 from stepsmith.data.images.dataset import Dataset, ImageClass
+from stepsmith.data.images.encodings import Encoding
 from stepsmith.data.images.facts import DatasetFacts
 from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.images.sketches import SKETCH, sketches_of
@@ -97,7 +98,7 @@ def read_dataset(file: IO[bytes], preprocessing: Preprocessing) -> Dataset:
             images[place] = preprocessing.fit(thumbnail)
             sketches[place] = sketches_of(thumbnail[None])[0]
             if may_hold_copies:
-                finder.add(picture.digest, thumbnail)
+                finder.add(picture.digest, thumbnail, Encoding(thumbnail.shape[:2]))
         if original_of := finder.originals():
             originals = [original_of[picture.digest] for picture in pictures]
             whole = whole._replace(originals=np.unique(originals, return_inverse=True)[1])

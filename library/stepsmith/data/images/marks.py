@@ -4,80 +4,135 @@ A code is 128 random projections of a sketch, of which only the parity is kept (
 Rane's universal quantisation). Copies agree in most bits. Any two other images agree in about half,
 however they differ, so a code says nothing of an image to someone who has no near copy of it.
 
+Different images that share a template are as close as copies usually are. So an image with several
+close neighbours in its dataset gets a second, stricter code, and only a match with that is sure.
+
 Weights files hold marks, so every constant that shapes a code is part of their format.
 """
 
 import hashlib
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stepsmith.data.images.sketches import WAVES, Sketches, squared_frequencies
+from stepsmith.data.images.neighbours import nearest
+from stepsmith.data.images.sketches import WAVES, Floats, Sketches, squared_frequencies
 
 Marks: TypeAlias = NDArray[np.void]
 Codes: TypeAlias = NDArray[np.uint64]
+Flags: TypeAlias = NDArray[np.bool_]
 
-MARK = np.dtype([("mean", "u1"), ("level", "u1"), ("fine", "<u8", 2), ("coarse", "<u8", 2)])
-"""The `fine` code is at the image's own level. The `coarse` one serves copies that are smaller."""
+MARK = np.dtype(
+    [("mean", "u1"), ("level", "u1"), ("at", "u1"), ("grade", "u1"), ("code", "<u8", 2)]
+)
+"""An image is coded `at` its own `level`, and at the lowest for copies that are smaller."""
 
 _LEVELS = (8, 12, 16, 24)
 """The sides at which images are compared. An image's level is the largest that it fills."""
 _BITS = 128
 _MOST_WRONG_BITS = 25
 """Unrelated codes come this close once in a trillion pairs."""
-_STEP = 0.55
+_DOUBTFUL, _LOOSE = 0, 1
+_STEPS = np.array([0.55, 0.55, 0.28, 0.14, 0.07, 0.035, 0.001])
+"""For each grade. Images match if they are within about a quarter of the step."""
+_SAFE_GAP = 0.23
+"""A loose code cannot match an image that is farther away than this."""
+_MOSTLY = 2 / 3
+_STEP_FOR_A_GAP, _CROWD = 1.2, 5
+"""A sure code's step is at most this many times the distance to the image's fifth neighbour.
+
+Fewer neighbours may be the image's own copies or variants.
+"""
 _FADE = 3.0
 _BLURS = (0.0, -0.5, 0.5, -1.0, 1.0)
 """A copy is also tried sharper and softer, since resizing changes that."""
 _MOST_MEAN_DIFFERENCE = 4
 _ORDERS, _NEIGHBOURS = 64, (-2, -1, 0, 1)
+_DOUBTS_THAT_A_SURE_MATCH_SETTLES = 3
 
 # From a hash, since NumPy's generators may change between its releases.
 _RANDOM = np.frombuffer(hashlib.shake_128(b"marks").digest((WAVES**2 + 1) * _BITS), np.uint8)
 _OFFSETS, _DIRECTIONS = _RANDOM[:_BITS] / 128, _RANDOM[_BITS:].reshape(-1, _BITS) % 2 * 2.0 - 1
 
 
+class Matches(NamedTuple):
+    """For each image, how it compares with the marked ones."""
+
+    sure: Flags
+    """It is one of them, or a copy: much closer to one than they are to each other."""
+    possible: Flags
+    """It is as close to one as a copy can be. This includes the sure matches."""
+
+    @property
+    def likely(self) -> Flags:
+        """Doubtful matches count as copies among many sure ones. Alone, they show a template."""
+        doubts, sure = np.count_nonzero(self.possible & ~self.sure), np.count_nonzero(self.sure)
+        return self.possible if doubts <= _DOUBTS_THAT_A_SURE_MATCH_SETTLES * sure else self.sure
+
+
 def marks_of(sketches: Sketches) -> Marks:
     """Sorted, so that they show neither the order of the images nor their classes."""
+    # The search for neighbours depends on the order too.
+    sketches = np.unique(sketches.view(f"V{sketches.itemsize}")).view(sketches.dtype)
+    levels, found = _levels(sketches), [np.empty(0, MARK)]
+    for at in _LEVELS:
+        if len(coded := sketches[(levels == at) | (at == _LEVELS[0])]):
+            found.append(_marks_at(coded, at))
+    marks = np.concatenate(found)
+    return marks[np.lexsort([*marks["code"].T, marks["mean"]])]
+
+
+def _marks_at(sketches: Sketches, at: int) -> Marks:
+    points = _points(sketches, at)
+    gaps = nearest(points.astype(np.float32), _CROWD, np.random.default_rng(0))[1]
+    grades = _LOOSE + (_STEPS[_LOOSE:-1] > _STEP_FOR_A_GAP * gaps[:, -1:]).sum(axis=1)
+    # Where many images have a close neighbour, a new image may come as close to any of the rest.
+    if (is_apart := gaps[:, 0] > _SAFE_GAP).mean() > _MOSTLY:
+        grades[is_apart] = _LOOSE
     marks = np.empty(len(sketches), MARK)
-    marks["mean"], marks["level"] = _means(sketches), _levels(sketches)
-    marks["coarse"] = _codes(sketches, _LEVELS[0])
-    for level in _LEVELS:
-        here = marks["level"] == level
-        marks["fine"][here] = _codes(sketches[here], level)
-    return marks[np.lexsort([*marks["fine"].T, marks["mean"]])]
+    marks["mean"], marks["level"], marks["at"] = _means(sketches), _levels(sketches), at
+    marks["grade"], marks["code"] = grades, _codes(points, _STEPS[grades, None])
+    doubtful = marks[crowded := grades > _LOOSE]
+    doubtful["grade"], doubtful["code"] = _DOUBTFUL, _codes(points[crowded], _STEPS[_DOUBTFUL])
+    return np.concatenate([marks, doubtful])
 
 
-def recognised(sketches: Sketches, marks: Marks) -> NDArray[np.bool_]:
-    """For each image, whether it is one that was marked, or a copy of one."""
-    found, means = np.zeros(len(sketches), bool), _means(sketches)
-    for rows, level, marked_means, codes in _comparisons(_levels(sketches), marks):
-        tried = np.tile(rows, len(_BLURS))
-        ours = np.concatenate([_codes(sketches[rows], level, blur) for blur in _BLURS])
-        found[tried[_has_a_match(ours, means[tried], codes, marked_means)]] = True
-    return found
+def recognised(sketches: Sketches, marks: Marks) -> Matches:
+    sure, possible = np.zeros((2, len(sketches)), bool)
+    for rows, at, marked in _comparisons(_levels(sketches), marks):
+        # Most images match no loose code, and so need not be tried with the stricter ones.
+        rows = rows[_matching(sketches[rows], at, _LOOSE, marked[marked["grade"] <= _LOOSE])]
+        possible[rows] = True
+        for grade in range(_LOOSE, len(_STEPS)):
+            rows = rows[~sure[rows]]
+            sure[rows] = _matching(sketches[rows], at, grade, marked[marked["grade"] == grade])
+    return Matches(sure, possible)
 
 
 def _comparisons(
     levels: NDArray[np.intp], marks: Marks
-) -> Iterator[tuple[NDArray[np.intp], int, NDArray[np.intp], Codes]]:
-    """Images, the level to code them at, and the means and codes to compare them with."""
+) -> Iterator[tuple[NDArray[np.intp], int, Marks]]:
+    """Images, the level to code them at, and the marks to compare them with."""
     for level in _LEVELS:
         marked = marks[marks["level"] == level]
-        for which, at, code in [
-            (levels >= level, level, "fine"),
-            (levels < level, _LEVELS[0], "coarse"),
-        ]:
-            if len(marked) and which.any():
-                codes = np.ascontiguousarray(marked[code])
-                yield np.flatnonzero(which), at, marked["mean"].astype(np.intp), codes
+        for which, at in [(levels >= level, level), (levels < level, _LEVELS[0])]:
+            yield np.flatnonzero(which), at, marked[marked["at"] == at]
+
+
+def _matching(sketches: Sketches, at: int, grade: int, marks: Marks) -> Flags:
+    if not (len(sketches) and len(marks)):
+        return np.zeros(len(sketches), bool)
+    codes = np.concatenate([_codes(_points(sketches, at, x), _STEPS[grade]) for x in _BLURS])
+    means, others = np.tile(_means(sketches), len(_BLURS)), np.ascontiguousarray(marks["code"])
+    matched = _has_a_match(codes, means, others, marks["mean"].astype(np.intp))
+    return np.asarray(matched.reshape(len(_BLURS), -1).any(axis=0))
 
 
 def _has_a_match(
     codes: Codes, means: NDArray[np.intp], others: Codes, other_means: NDArray[np.intp]
-) -> NDArray[np.bool_]:
+) -> Flags:
     """For each code, whether one of the others differs from it in few bits (Charikar, 2002).
 
     The others are sorted by their bits in many orders. In some of those, a near code begins with
@@ -103,13 +158,18 @@ def _sort_keys(bits: NDArray[np.uint8], chosen: NDArray[np.intp], means: NDArray
     return np.column_stack([packed, means.astype(np.uint8)]).view(">u8")[:, 0].astype(np.uint64)
 
 
-def _codes(sketches: Sketches, level: int, blur: float = 0.0) -> Codes:
+def _points(sketches: Sketches, level: int, blur: float = 0.0) -> Floats:
+    """[images, waves], each of length 1."""
     frequencies = squared_frequencies(level, level)[:WAVES, :WAVES].astype(np.float64)
     # Broad waves count less, as images of one kind share them; fine ones, as copies lose them.
     weights = np.sqrt(frequencies) * np.exp(-(_FADE + blur) * frequencies)
     waves = (sketches["waves"][:, :level, :level] * weights).reshape(-1, weights.size)
     waves /= np.linalg.norm(waves, axis=1, keepdims=True) + 1e-2  # A blank image stays zero.
-    steps = np.floor(waves @ _DIRECTIONS[: weights.size] / _STEP + _OFFSETS).astype(np.int8)
+    return np.asarray(waves)
+
+
+def _codes(points: Floats, step: Floats) -> Codes:
+    steps = np.floor(points @ _DIRECTIONS[: points.shape[1]] / step + _OFFSETS).astype(np.int16)
     return np.packbits(steps & 1, axis=1).view("<u8")
 
 

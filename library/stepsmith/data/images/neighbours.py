@@ -11,10 +11,13 @@ _LEAF = 256
 _TREES = 4
 
 
-def nearest(points: Floats, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """[points, count]: for each point, other ones, the nearest first. It fills any gaps itself.
+def nearest(
+    points: Floats, count: int, rng: np.random.Generator, kinds: NDArray[np.intp] | None = None
+) -> tuple[NDArray[np.intp], Floats]:
+    """Both [points, count]: other points, the nearest first, and their distances.
 
-    Each of a few random trees cuts the points into leaves, within which all pairs are compared.
+    With `kinds`, only points of other kinds count. Where there are too few, the remaining distances
+    are infinite. Each of a few random trees cuts the points into leaves, whose pairs are compared.
     """
     found = np.arange(len(points))[:, None].repeat(count, axis=1)
     distances = np.full(found.shape, np.inf, np.float32)
@@ -24,6 +27,8 @@ def nearest(points: Floats, count: int, rng: np.random.Generator) -> NDArray[np.
             squares, rows = np.square(centred).sum(axis=1), np.arange(len(leaf))
             apart = squares[:, None] + squares - 2 * centred @ centred.T
             apart[rows, rows] = np.inf
+            if kinds is not None:
+                apart[kinds[leaf, None] == kinds[leaf]] = np.inf
             for _ in range(count):
                 closest = apart.argmin(axis=1)
                 other, distance = leaf[closest], apart[rows, closest]
@@ -33,7 +38,11 @@ def nearest(points: Floats, count: int, rng: np.random.Generator) -> NDArray[np.
                 better = is_new & (distance < distances[leaf, farthest])
                 place = leaf[better], farthest[better]
                 found[place], distances[place] = other[better], distance[better]
-    return np.take_along_axis(found, distances.argsort(axis=1, kind="stable"), axis=1)
+    # The squares above have lost the digits that tell very close points apart.
+    exact = np.column_stack([np.linalg.norm(points[each] - points, axis=1) for each in found.T])
+    exact[np.isinf(distances)] = np.inf
+    order = exact.argsort(axis=1, kind="stable")
+    return np.take_along_axis(found, order, axis=1), np.take_along_axis(exact, order, axis=1)
 
 
 def _leaves(

@@ -29,6 +29,14 @@ def brightness(images: Pixels) -> Floats:
     return images @ _LUMA if images.shape[-1] == 3 else images[..., 0].astype(np.float32)
 
 
+def planes_of(image: Pixels) -> Floats:
+    """[1 or 3, height, width]: the brightness and, as JPEG has them, the blueness and redness."""
+    grey = brightness(image)
+    if image.shape[-1] == 1:
+        return grey[None]
+    return np.stack([grey, 0.564 * (image[..., 2] - grey), 0.713 * (image[..., 0] - grey)])
+
+
 def waves_of(planes: Floats, rows: int, columns: int) -> Floats:
     """The lowest terms of the cosine transform of [..., height, width].
 
@@ -40,8 +48,9 @@ def waves_of(planes: Floats, rows: int, columns: int) -> Floats:
 
 def plane_of(waves: Floats) -> Floats:
     """The inverse of `waves_of`, with as many pixels as there are waves."""
-    rows, columns = waves.shape
-    return _cosines(rows, rows).T @ waves @ _cosines(columns, columns) * waves.size
+    rows, columns = waves.shape[-2:]
+    plane: Floats = _cosines(rows, rows).T @ waves @ _cosines(columns, columns) * (rows * columns)
+    return plane
 
 
 @lru_cache(maxsize=64)

@@ -27,7 +27,7 @@ def build_dataset_file(
     with CopyFinder() as finder:
         findings = read_source(source, out, finder.add)
         examples = labelled_examples(findings, folders)
-        examples = _each_in_one_place(examples, finder.originals(), findings)
+        examples = _each_once(examples, finder.originals(_labels(examples)), findings)
     _require_classes(examples, findings)
     examples = split(examples, seed)
     parts = {part: _classes(examples, part) for part in PARTS}
@@ -67,39 +67,46 @@ def _require_classes(examples: Sequence[Example], findings: Findings) -> None:
         raise InputError(message)
 
 
-def _each_in_one_place(
+def _labels(examples: Sequence[Example]) -> dict[str, set[str]]:
+    """By digest. A label is the last folder alone, since `day0/cat` may repeat `day1/Cat`."""
+    labels = defaultdict(set)
+    for example in examples:
+        labels[example.picture.digest].add(example.place.name.rpartition("/")[2].casefold())
+    return labels
+
+
+def _each_once(
     examples: Sequence[Example], original_of: Mapping[str, str], findings: Findings
 ) -> list[Example]:
-    """An image and its copies become one picture, in one class of their most held-out part."""
+    """An image and its copies become one example, in one class of their most held-out part."""
 
-    def rank(example: Example) -> tuple[int, bytes]:
+    def rank(example: Example) -> tuple[int, bytes, bool]:
         # Between classes a hash decides, since the first in the alphabet would take them all.
-        key = f"{original_of[example.picture.digest]} {example.place.name}"
-        return -PARTS.index(example.place.part or "train"), hashlib.sha256(key.encode()).digest()
+        original = original_of[example.picture.digest]
+        lot = hashlib.sha256(f"{original} {example.place.name}".encode()).digest()
+        return -PARTS.index(example.place.part or "train"), lot, example.picture.digest != original
 
     first: dict[str, Example] = {}
-    kept = []
     for example in sorted(examples, key=rank):
-        twin = first.setdefault(original := original_of[example.picture.digest], example)
-        if twin.place == example.place:
-            kept.append((example, original))
-        else:
-            is_same_part = twin.place.part == example.place.part
-            where = "another class" if is_same_part else f"the {twin.place.part} part"
-            reason = f"is the same image as {twin.path}, in {where}"
+        twin = first.setdefault(original_of[example.picture.digest], example)
+        if twin is not example:
+            reason = f"is the same image as {twin.path}"
+            if twin.place.part != example.place.part:
+                reason += f", in the {twin.place.part} part"
+            elif twin.place != example.place:
+                reason += ", in another class"
             findings.skipped.append(Skipped(path=example.path, reason=reason))
     pictures = {picture.digest: picture for _, picture in findings.pictures}
-    return [example._replace(picture=pictures[original]) for example, original in kept]
+    return [example._replace(picture=pictures[original]) for original, example in first.items()]
 
 
 def _classes(examples: Sequence[Example], part: Part) -> list[StoredClass]:
-    pictures: dict[layout.Place, dict[str, Picture]] = defaultdict(dict)
+    pictures: dict[layout.Place, list[Picture]] = defaultdict(list)
     for example in examples:
         if example.place.part == part:
-            pictures[example.place].setdefault(example.picture.digest, example.picture)
+            pictures[example.place].append(example.picture)
     return [
-        StoredClass(place.name, place.group, sorted(pictures[place].values()))
-        for place in sorted(pictures)
+        StoredClass(place.name, place.group, sorted(pictures[place])) for place in sorted(pictures)
     ]
 
 

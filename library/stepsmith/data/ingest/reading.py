@@ -10,12 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import joblib
+from PIL import Image
 
 from stepsmith.data.images import viewing
 from stepsmith.data.images.dataset_file import Picture, Skipped, append_picture
+from stepsmith.data.images.encodings import Encoding, encoding_of
 from stepsmith.data.images.viewing import Pixels
 from stepsmith.data.ingest import arrays, entries, limits
 from stepsmith.data.ingest.entries import Entry
@@ -28,22 +30,32 @@ _MAX_THREADS = 4
 _BYTES_WORTH_A_THREAD = 8192  # smaller files spend their time in Python, where threads only queue
 
 
+class Decoded(NamedTuple):
+    thumbnail: Pixels
+    encoding: Encoding
+
+    @classmethod
+    def of(cls, image: Image.Image) -> "Decoded":
+        return cls(viewing.thumbnail(image), encoding_of(image))
+
+
 @dataclass
 class Findings:
     out: IO[bytes]
-    on_picture: Callable[[str, Pixels], None]
+    on_picture: Callable[[str, Pixels, Encoding], None]
     pictures: list[tuple[tuple[str, ...], Picture]] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     on_paper: set[str] = field(default_factory=set)
     """The digests of the pictures whose edge is white."""
     array_max: float = 255.0
 
-    def add(self, path: tuple[str, ...], thumbnail: Pixels | InputError) -> None:
-        if isinstance(thumbnail, InputError):
-            self.skipped.append(Skipped(path="/".join(path), reason=str(thumbnail)))
+    def add(self, path: tuple[str, ...], decoded: Decoded | InputError) -> None:
+        if isinstance(decoded, InputError):
+            self.skipped.append(Skipped(path="/".join(path), reason=str(decoded)))
             return
+        thumbnail, encoding = decoded
         self.pictures.append((path, picture := append_picture(self.out, thumbnail)))
-        self.on_picture(picture.digest, thumbnail)
+        self.on_picture(picture.digest, thumbnail, encoding)
         if viewing.is_on_paper(thumbnail[None]):
             self.on_paper.add(picture.digest)
 
@@ -51,7 +63,7 @@ class Findings:
 def read_source(
     source: Path | IO[bytes],
     out: IO[bytes],
-    on_picture: Callable[[str, Pixels], None] = lambda digest, thumbnail: None,
+    on_picture: Callable[[str, Pixels, Encoding], None] = lambda *_: None,
 ) -> Findings:
     """`source` is a folder, or an open zip, tar or npz."""
     findings = Findings(out, on_picture)
@@ -84,7 +96,7 @@ def _read_arrays(found: arrays.LabelledArrays, findings: Findings) -> None:
             continue
         try:
             findings.add(
-                path, viewing.thumbnail(viewing.from_array(viewing.as_picture(array), found.white))
+                path, Decoded.of(viewing.from_array(viewing.as_picture(array), found.white))
             )
         except InputError as error:
             findings.add(path, error)
@@ -107,9 +119,9 @@ def _read_files(list_entries: Callable[[], Iterable[Entry]], findings: Findings)
         for batch in _batches(list_entries(), findings):
             paths, contents = zip(*batch, strict=True)
             is_heavy = sum(map(len, contents)) > _BYTES_WORTH_A_THREAD * len(batch)
-            thumbnails = pool.map(_decode, contents) if is_heavy else map(_decode, contents)
-            for path, thumbnail in zip(paths, thumbnails, strict=True):
-                findings.add(path, thumbnail)
+            results = pool.map(_decode, contents) if is_heavy else map(_decode, contents)
+            for path, decoded in zip(paths, results, strict=True):
+                findings.add(path, decoded)
 
 
 def _batches(
@@ -134,9 +146,9 @@ def _batches(
         yield batch
 
 
-def _decode(content: bytes) -> Pixels | InputError:
+def _decode(content: bytes) -> Decoded | InputError:
     try:
         with viewing.opened(io.BytesIO(content)) as image:
-            return viewing.thumbnail(image)
+            return Decoded.of(image)
     except InputError as error:
         return error
