@@ -70,7 +70,7 @@ def test_the_demo_runs_a_job_and_leaves_only_phi(run, tmp_path):
     assert done.returncode == 0, done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["stepsmith-demo.safetensors"]
     assert stepsmith.load(tmp_path / "stepsmith-demo.safetensors").spec.name == "demo"
-    assert all(word in done.stdout for word in ("learned φ", "untrained", "Adam, at the best of"))
+    assert all(word in done.stdout for word in ("φ reaches", "untrained", "Adam, at the best of"))
 
 
 def test_errors_are_one_line_that_names_the_cause(run, tmp_path):

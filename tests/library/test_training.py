@@ -145,7 +145,8 @@ def test_outer_steps_leave_no_graphs_or_tensors_behind(estimator):
             gc.collect()
             alive.append(sum(issubclass(type(x), tf.Graph | tf.Tensor) for x in gc.get_objects()))
 
-    spec = optimizer(estimator={"kind": estimator}, outer={"steps": 36, "validate_every": 4})
+    outer = {"steps": 36, "validate_every": 4}
+    spec = optimizer(task={"horizon": 3}, estimator={"kind": estimator}, outer=outer)
     stepsmith.train(spec, on_step=count)
     assert alive[1] - alive[0] < 24  # fewer than one for each step
 
