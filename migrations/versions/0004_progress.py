@@ -26,6 +26,8 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("renewed_at", sa.Double))
     op.add_column("jobs", sa.Column("weights_step", sa.Integer))
     op.add_column("jobs", sa.Column("search_text", sa.Text, nullable=False, server_default=""))
+    flag = sa.Column("predates_screening", sa.Boolean, nullable=False, server_default=sa.false())
+    op.add_column("jobs", flag)
     op.drop_index("jobs_by_status", "jobs")
     op.create_index("jobs_by_status", "jobs", ["status", "number", "route"])
     op.add_column("workers", sa.Column("memory_bytes", sa.BigInteger))
@@ -70,6 +72,7 @@ def _fill_in_jobs(connection: sa.Connection, jobs: sa.Table, log: sa.Table) -> N
                 "run_seconds": _run_seconds(job, events[job.id]),
                 "weights_step": _weights_step(job),
                 "search_text": search_text_of(job.spec),
+                "predates_screening": True,
             }
             for job in rows
         ]

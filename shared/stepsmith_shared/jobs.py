@@ -38,6 +38,8 @@ class Job:
     evaluation_seconds_left: float | None
     run_seconds: float | None
     weights_step: int | None
+    predates_screening: bool
+    """Whether 0.1.0 accepted it, which did not look for images that φ had seen."""
 
     @property
     def checkpoint_paths(self) -> list[str]:

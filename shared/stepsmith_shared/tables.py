@@ -40,6 +40,7 @@ jobs = sa.Table(
     sa.Column("renewed_at", sa.Double),  # when the lease was last taken or renewed
     sa.Column("weights_step", sa.Integer),
     sa.Column("search_text", sa.Text, nullable=False, server_default=""),
+    sa.Column("predates_screening", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.UniqueConstraint("id", name="jobs_id_key"),
     sa.UniqueConstraint("idempotency_key", name="jobs_idempotency_key_key"),
     sa.CheckConstraint(

@@ -10,9 +10,12 @@ import pytest
 
 from stepsmith_api.server import serving
 from stepsmith_shared.backend import Backend
+from stepsmith_shared.database import Database
+from stepsmith_shared.jobs import get_job
 from stepsmith_shared.settings import Settings
 from tests.released.recipes import RELEASE
 from tests.released.test_home import ENDED, STOPPED, copy_into_postgres
+from tests.support.specs import few_shot
 
 SWEEP = "/sweeps/f3407f63dabe2b10"
 
@@ -63,6 +66,15 @@ def test_an_old_sweep_does_not_rank_a_setting_that_has_lost_a_seed(upgraded):
     (setting,) = sweep["ranking"]
     assert (setting["rank"], setting["succeeded"], setting["deleted"]) == (None, 1, 1)
     assert (sweep["status"], sweep["counts"]) == ("cancelled", {"succeeded": 1, "cancelled": 1})
+
+
+def test_only_old_jobs_may_finish_on_images_that_they_have_seen(upgraded, database_url):
+    new = upgraded().post("/jobs", json=few_shot()).raise_for_status().json()["id"]
+    database = Database(database_url)
+    with database.read() as connection:
+        flags = [get_job(connection, each).predates_screening for each in (STOPPED[0], new)]
+    database.engine.dispose()
+    assert flags == [True, False]
 
 
 def seconds_from_start_to_finish(job):

@@ -270,9 +270,9 @@ def test_an_image_in_two_splits_never_reaches_training():
     assert holders == ["test"]
 
 
-def test_copies_are_counted_but_an_episode_cannot_draw_two():
+def test_copies_count_once_and_are_listed():
     index, dataset = ingest(zipped(CLEAN | renamed(lambda name: name.replace(".", " copy."))))
-    assert (index.facts.examples, index.skipped) == (60, [])
+    assert (index.facts.examples, len(index.skipped)) == (30, 30)
     assert split_digest([dataset]) == outcome(zipped(CLEAN))[-1]
 
 

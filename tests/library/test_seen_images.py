@@ -61,8 +61,9 @@ def released_upload(parts, unseen_classes=False):
 class Job(LocalResources):
     """A job on uploads, as far as it goes before it trains."""
 
-    def __init__(self, *uploads, earlier=None, make=few_shot, **changes):
+    def __init__(self, *uploads, earlier=None, make=few_shot, must_finish=False, **changes):
         super().__init__({"earlier": Weights.from_bytes(earlier)} if earlier else None)
+        self.must_finish = must_finish
         names = [f"upload{place}" for place in range(len(uploads))]
         for name, file in zip(names, uploads, strict=True):
             self._files[name] = file, dataset_file.read_index(file)
@@ -212,12 +213,11 @@ def test_a_job_of_the_release_goes_on_and_says_so_if_its_test_is_all_copies(make
         "validation": {"a": IMAGES[40:45], "b": IMAGES[45:50]},
         "test": {"a": [*map(jpeg, IMAGES[:5])], "b": [*map(jpeg, IMAGES[20:25])]},
     }
-    job = Job(released_upload(parts), make=make)
+    job = Job(released_upload(parts), make=make, must_finish=True)
     assert len(job.numbers("test")) == 10
     assert "10 of the 10 test images of local dataset 1 are images that φ has seen" in job.caveats
-    newer = Job(upload(files(range(300, 400))), make=make).weights
     with pytest.raises(InputError, match="has seen 10 of the 10"):
-        Job(released_upload(parts), earlier=newer, make=make)
+        Job(released_upload(parts), make=make)
 
 
 def test_frames_of_a_fixed_camera_in_an_upload_of_the_release_are_all_tested():

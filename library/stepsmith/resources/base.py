@@ -23,6 +23,9 @@ class Resources:
     A name that is not found is an `InputError`.
     """
 
+    must_finish = False
+    """A job that 0.1.0 began is not refused for having too few unseen images."""
+
     @property
     def cores(self) -> int:
         """Of the machine that a job runs on."""

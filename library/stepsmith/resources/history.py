@@ -33,6 +33,8 @@ class Use(NamedTuple):
     is_scored_on_test_images: bool
     keeps_the_split: bool
     """If not, the job splits the images anew, and a trained image in its test proves nothing."""
+    must_finish: bool
+    """If so, seen images are kept with a caveat where too few others would be left."""
     fewest_classes: int = 1
     """That a judged part must keep."""
     fewest_images: int = 1
@@ -45,10 +47,6 @@ class History:
         self._digests = {name: split_digest([each]) for name, each in datasets.items()}
         self._seen = list(earlier.metadata.seen) if earlier else []
         self._old_hashes = set(earlier.metadata.trained_classes) if earlier else set()
-        # A job does not record its release, so what it names has to tell.
-        self.may_be_a_job_of_the_release = not self._seen and all(
-            each.predates_marks for each in datasets.values()
-        )
         is_known = False
         if earlier and self._old_hashes:
             is_known = self._add_format_1(earlier.metadata)

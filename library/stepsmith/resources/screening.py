@@ -48,7 +48,7 @@ def screened(use: Use, datasets: Mapping[str, Dataset], earlier: Weights | None)
                 if (kept := _unseen(dataset, part, is_seen, use)) is not None:
                     break
             if kept is None:
-                if not history.may_be_a_job_of_the_release:
+                if not use.must_finish:
                     raise _too_few(name, part, int(is_seen.sum()), before, use)
                 caveats.append(_UNSCREENED.format(is_seen.sum(), images))
                 continue

@@ -140,6 +140,7 @@ def screened_datasets(
         judged_parts=judged_parts(spec),
         is_scored_on_test_images=True,
         keeps_the_split=True,
+        must_finish=resources.must_finish,
         fewest_classes=task.ways,
         fewest_images=task.shots + 1,
     )

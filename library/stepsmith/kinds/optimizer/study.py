@@ -112,6 +112,7 @@ def _family_of(inputs: StudyInputs) -> tuple[OptimizerFamily, Provenance]:
         judged_parts=("validation", "test"),
         is_scored_on_test_images=task.objective == "held_out_loss",
         keeps_the_split=False,
+        must_finish=resources.must_finish,
     )
     kept = screened(use, datasets, earlier)
     drawer = BuiltInDrawer(task, dict(zip(datasets, kept, strict=True)))
