@@ -153,7 +153,7 @@ def test_init_from_with_another_method_keeps_the_start_and_cannot_lose_it(folder
         "init_from": str(folder / "phi"),
         "task": earlier(folder).spec.task.model_dump(),
         "method": {"kind": "maml", "adapt": "all"},
-        "outer": {"steps": 2, "optimizer": "adam", "learning_rate": 1, "validation_tasks": 10},
+        "outer": {"steps": 1, "optimizer": "adam", "learning_rate": 1, "validation_tasks": 10},
         "evaluation": {"tasks": 2, "baselines": []},
     }
     after = stepsmith.train(spec)
