@@ -1,6 +1,7 @@
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test lint benchmarks
+.PHONY: install demo test test-slow lint benchmarks
 
 install: .venv/.installed
 
@@ -27,7 +28,10 @@ demo: install
 	$(BIN)/stepsmith demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
 
 # Every script at a tiny size, to show that it still runs. It needs Postgres and Redis.
 benchmarks: install .venv/.torch .venv/.mlflow

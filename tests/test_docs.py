@@ -21,6 +21,8 @@ from stepsmith_shared.settings import Settings
 from tests.support.images import class_files, encoded, names, picture, written, zipped
 from tests.support.service import environment, service
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 TEXT = "".join(page.read_text("utf-8") for page in PAGES.values())

@@ -4,11 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import stepsmith
 from stepsmith_shared import transitions
 from tests.support.images import class_files, names, zipped
 from tests.support.specs import few_shot
 from tests.support.store import begin_attempt, change, losses
+
+pytestmark = pytest.mark.slow
 
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"

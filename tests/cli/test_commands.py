@@ -65,6 +65,7 @@ def test_train_on_a_folder_then_predict_and_export(run, tmp_path):
     assert float(ranked[1]) == pytest.approx(float(exported[0, 2]), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_demo_runs_a_job_and_leaves_only_phi(run, tmp_path):
     done = run("demo", variables=FULL_XLA, database_url=f"sqlite:///{tmp_path}/the-users-own.db")
     assert done.returncode == 0, done.stderr

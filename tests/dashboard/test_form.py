@@ -13,6 +13,8 @@ from tests.support.images import class_files, names, zipped
 from tests.support.specs import few_shot
 from tests.support.store import change
 
+pytestmark = pytest.mark.slow
+
 READ_FIELDS = """() => [...document.querySelectorAll(".field > [name]")].map((input) => {
   const chosen = input.selectedOptions?.[0].text, isDefault = /default\\)?$/.test(chosen);
   const named = chosen?.replace(/ \\(default\\)$|^the default$/, "");

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 import sqlalchemy as sa
 from playwright.sync_api import expect
 
@@ -13,6 +14,8 @@ from tests.support.images import class_files, names, zipped
 from tests.support.results import few_shot_result
 from tests.support.specs import few_shot, optimizer
 from tests.support.store import announce, begin_attempt, change, current, losses, submit
+
+pytestmark = pytest.mark.slow
 
 SELECT_TEXT = """(element, text) => {
   const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);

@@ -17,6 +17,8 @@ from tests.support.service import environment, service
 from tests.support.specs import few_shot, optimizer
 from tests.support.store import begin_attempt, change, losses, submit, with_settings
 
+pytestmark = pytest.mark.slow
+
 
 def test_from_an_archive_to_a_verdict_and_a_download(page, tmp_path):
     archive = tmp_path / "pets.zip"

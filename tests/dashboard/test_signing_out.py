@@ -6,6 +6,8 @@ from tests.support.servers import program
 from tests.support.specs import few_shot
 from tests.support.store import submit, with_settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def page():

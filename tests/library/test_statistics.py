@@ -84,3 +84,16 @@ def test_four_test_images_that_are_all_right_prove_little(tmp_path):
     assert result.learned.low < 0.4  # Four coins that fall heads 40% of the time can do this.
     assert f"100.0% ({result.learned.low:.1%} to 100.0%)" in result.summary
     assert any("only 4 images" in caveat for caveat in result.caveats)
+
+
+@pytest.mark.usefixtures("real_omniglot")
+@pytest.mark.slow
+def test_a_clear_win_on_omniglot_is_called_better():
+    spec = {
+        "task": {"kind": "few_shot", "dataset": "omniglot", "ways": 5, "shots": 1, "train_ways": 5},
+        "model": {"kind": "conv4", "filters": 16},
+        "outer": {"steps": 150, "validate_every": 150, "validation_tasks": 4},
+        "evaluation": {"tasks": 40, "tuning_tasks": 2, "baselines": ["untrained"]},
+    }
+    (untrained,) = stepsmith.train(spec).result.baselines
+    assert untrained.verdict == "better"

@@ -125,6 +125,7 @@ def test_changing_the_test_images_changes_neither_phi_nor_the_tuning(make, monke
 
 @pytest.mark.parametrize("name", ["digits-coordinate-lstm", "digits-optimizer"])
 @pytest.mark.usefixtures("without_xla")
+@pytest.mark.slow
 def test_the_optimizer_examples_stay_finite(name):
     spec = read_spec(example_file(name))
     spec["outer"] = {"steps": 8, "meta_batch": 1, "validate_every": 8, "validation_tasks": 2}

@@ -71,6 +71,7 @@ def test_every_norm_pools_with_tensorflows_own_operation_except_under_xla(norm):
         assert ("MaxPool" in {op.type for op in graph.get_operations()}) == (not xla)
 
 
+@pytest.mark.slow
 def test_meta_gradients_compile_with_determinism_and_match_the_plain_graphs():
     """In a process of its own, as determinism holds for a whole process."""
     default = {"task": {"kind": "few_shot", "dataset": "digits"}}

@@ -53,6 +53,7 @@ def released(database_url, tmp_path):
         yield running
 
 
+@pytest.mark.slow
 def test_the_home_opens_whole_and_its_stopped_jobs_resume_to_the_end(released, tmp_path):
     http = released.http
     for path, expected in ANSWERS.items():

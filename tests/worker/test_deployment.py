@@ -22,6 +22,8 @@ from tests.support.service import command, environment, service
 from tests.support.specs import few_shot
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SECRETS = {"POSTGRES_PASSWORD": "first", "REDIS_PASSWORD": "second", "STEPSMITH_TOKEN": "third"}
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import pytest
+
 import stepsmith
 from stepsmith.formats.checkpoint import TrainingState
 from stepsmith_shared.errors import MissingFileError
@@ -9,6 +11,8 @@ from tests.support.endless import stored
 from tests.support.service import environment, service
 from tests.support.specs import few_shot
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
 
 SIZES = {"tasks": 500, "baselines": ["no_inner_steps"]}
 

@@ -16,6 +16,8 @@ from tests.support.servers import program
 from tests.support.service import environment, problem, service
 from tests.support.store import begin_attempt, change, submit
 
+pytestmark = pytest.mark.slow
+
 
 class SmallDisk:
     def __init__(self, home, holder):

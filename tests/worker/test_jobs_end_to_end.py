@@ -56,6 +56,7 @@ def test_post_a_job_watch_the_curve_download_phi_and_use_it(running, tmp_path):
     assert sum(right) / len(right) == pytest.approx(result.learned.mean)
 
 
+@pytest.mark.slow
 def test_upload_submit_then_evaluate_the_stored_weights_on_other_data(running, tmp_path):
     def stepsmith_command(*arguments):
         env = environment(tmp_path / "home", url=running.http.base_url)
@@ -105,6 +106,7 @@ def assert_points_arrive_while_it_runs(running, job_id):
     assert steps == list(range(1, len(steps) + 1))
 
 
+@pytest.mark.slow
 def test_points_arrive_live_and_cancel_resume_and_ctrl_c_lose_nothing(tmp_path):
     """With several threads, where the other tests of jobs have one."""
     urls = {"database_url": f"sqlite:///{tmp_path}/jobs.db", "storage_url": tmp_path / "files"}
@@ -133,6 +135,7 @@ def test_points_arrive_live_and_cancel_resume_and_ctrl_c_lose_nothing(tmp_path):
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
 
 
+@pytest.mark.slow
 def test_a_job_fails_as_stalled_only_once_it_makes_no_progress(tmp_path):
     with service(environment(tmp_path, stall_seconds=10, max_crashes=1)) as running:
         # No validation: on a busy machine, compiling one can take as long as this stall.
@@ -146,6 +149,7 @@ def test_a_job_fails_as_stalled_only_once_it_makes_no_progress(tmp_path):
         assert is_gone(child)
 
 
+@pytest.mark.slow
 def test_a_worker_runs_an_installed_family_from_the_pretrained_phi(tmp_path):
     example, site = Path(__file__).parents[2] / "examples" / "own_family", tmp_path / "site"
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-build-isolation"]

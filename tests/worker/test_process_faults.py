@@ -20,6 +20,8 @@ from tests.support.service import (
 )
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 CHILD = "stepsmith_worker.child"
 
 # Once, a training process is killed with half of its third checkpoint on the disk.

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import psutil
+import pytest
 
 import stepsmith
 from tests.support import servers
@@ -13,6 +14,8 @@ from tests.support.images import class_files, names, zipped
 from tests.support.service import command, descendant, environment, service
 from tests.support.specs import few_shot
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
 
 SECRETS = ("pg-secret", "redis-secret", "s3-secret")
 

@@ -14,6 +14,8 @@ from tests.support.service import command, descendant, environment, importing_fr
 from tests.support.specs import few_shot, optimizer
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 FAULTY = """
 import os
 
