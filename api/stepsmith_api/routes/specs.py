@@ -1,7 +1,7 @@
 """Help with writing a spec."""
 
 from http import HTTPStatus
-from itertools import islice, product
+from itertools import islice
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -12,7 +12,13 @@ from stepsmith.formats.result import Document
 from stepsmith.jobs.example_specs import example_files
 from stepsmith.jobs.form import FormField, form_fields
 from stepsmith.jobs.parsing import parse_spec
-from stepsmith.jobs.sweep import MAX_SWEEP_JOBS, SweepSpec, parse_sweep, with_field
+from stepsmith.jobs.sweep import (
+    MAX_SWEEP_JOBS,
+    SweepSpec,
+    combinations_of,
+    parse_sweep,
+    with_fields,
+)
 from stepsmith.kinds import KINDS
 from stepsmith.spec import read_spec
 from stepsmith_api.dependencies import SmallBody, TheBackend, json_body
@@ -117,15 +123,10 @@ def _written_jobs(given: dict[str, Any]) -> list[dict[str, Any]]:
     shared = given["spec"] if isinstance(given.get("spec"), dict) else {}
     try:
         values = dict(sorted(SweepSpec.model_validate(given).values.items()))
-        jobs = []
-        for combination in islice(product(*values.values()), MAX_SWEEP_JOBS):
-            job = shared
-            for path, value in zip(values, combination, strict=True):
-                job = with_field(job, path, value)
-            jobs.append(job)
+        combinations = islice(combinations_of(values), MAX_SWEEP_JOBS)
+        return [with_fields(shared, each) for each in combinations]
     except (ValidationError, SpecError):
         return [shared]
-    return jobs
 
 
 def _refusal(error: SpecError | MissingFileError, fields: list[FormField]) -> Response:

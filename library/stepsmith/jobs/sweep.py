@@ -3,7 +3,7 @@
 import copy
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Annotated, Any
 
@@ -53,6 +53,16 @@ def with_field(spec: Mapping[str, Any], path: str, value: Any) -> dict[str, Any]
     return changed
 
 
+def with_fields(spec: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    for path in sorted(values):  # a section before its fields
+        spec = with_field(spec, path, values[path])
+    return spec
+
+
+def combinations_of(values: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(values, each, strict=True)) for each in product(*values.values()))
+
+
 def parse_sweep(
     source: SpecSource, resources: Resources
 ) -> tuple[SweepSpec, list[tuple[dict[str, Any], JobSpec]]]:
@@ -69,9 +79,7 @@ def parse_sweep(
         ) from None
     if (size := math.prod(map(len, sweep.values.values()))) > MAX_SWEEP_JOBS:
         raise SpecError(Problem("values", f"make {size} jobs; the limit is {MAX_SWEEP_JOBS}"))
-    combinations = [
-        dict(zip(sweep.values, each, strict=True)) for each in product(*sweep.values.values())
-    ]
+    combinations = list(combinations_of(sweep.values))
     specs = [_job(sweep, values, resources) for values in combinations]
     if len({spec.model_dump_json() for spec in specs}) < size:
         raise SpecError(Problem("values", "make the same job twice"))
@@ -83,9 +91,7 @@ def parse_sweep(
 
 
 def _job(sweep: SweepSpec, values: dict[str, Any], resources: Resources) -> JobSpec:
-    spec = {"name": sweep.name} | sweep.spec
-    for path in sorted(values):  # a section before its fields
-        spec = with_field(spec, path, values[path])
+    spec = with_fields({"name": sweep.name} | sweep.spec, values)
     try:
         return parse_spec(spec, resources)
     except SpecError as error:
