@@ -14,8 +14,23 @@ install: .venv/.installed
 	touch $@
 
 # PyTorch is large and only its own tests and benchmarks need it. The tests skip without it.
-.venv/.torch: .venv/.installed
-	$(BIN)/python -m pip install --quiet torch==2.13.0
+# With it come the libraries whose recipes are tested, and the optimizers that are compared.
+TORCH := torch==2.13.0 transformers==5.27.1 accelerate==1.16.0 peft==0.22.0 lightning==2.6.6 \
+	pytorch-optimizer==4.1.2 schedulefree==1.4.1 prodigyopt==1.1.2
+
+.venv/.torch: .venv/.installed Makefile
+	grep == .venv/locked.txt > .venv/constraints.txt
+	$(BIN)/python -m pip install --quiet --constraint .venv/constraints.txt $(TORCH)
+	touch $@
+
+# JAX has its own environment, since TensorFlow would import it, and start more slowly.
+JAX := jax==0.10.2 keras==3.16.0 pydantic==2.14.4 scikit-learn==1.9.1 pillow==13.0.0 \
+	safetensors==0.8.0
+
+.venv/.jax: .venv/.installed Makefile
+	$(BIN)/python -m venv .venv/jax
+	.venv/jax/bin/python -m pip install --quiet $(JAX)
+	.venv/jax/bin/python -m pip install --quiet --no-deps --editable .
 	touch $@
 
 # One benchmark compares with MLflow, whose own environment keeps it from changing locked versions.
@@ -34,7 +49,7 @@ test-slow: install
 	$(PYTEST) -m slow
 
 # Every script at a tiny size, to show that it still runs. It needs Postgres and Redis.
-benchmarks: install .venv/.torch .venv/.mlflow
+benchmarks: install .venv/.torch .venv/.jax .venv/.mlflow
 	$(BIN)/python -m benchmarks
 
 lint: install
