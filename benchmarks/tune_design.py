@@ -16,7 +16,7 @@ from support.tiny import Parser
 
 from stepsmith.core.runtime import tf
 from stepsmith.optimizers import LearnedOptimizer
-from stepsmith.rules.tensor_controller import DESIGN, initial_phi
+from stepsmith.rules.tensor_lstm_v1.controller import DESIGN, initial_phi
 
 MOVES = {"size": 0.5, "power": 0.25}
 """By the last word of a constant's name. The others are logits, and move by 1."""

@@ -85,7 +85,8 @@ def reference() -> str:
             kind = f": `{kind_of(model)}`" if kind_of(model) else ""
             own = ", with a `family`" if "family" in model.model_fields else ""
             parts += [f"\n## `{section}`{kind}{own}\n\n{model.__doc__}\n"]
-            parts += [table(model, default_sections(section, model))]
+            if not getattr(model, "succeeded_by", None):
+                parts += [table(model, default_sections(section, model))]
     for name, model in {"extra_datasets": DatasetChoice, "networks": NetworkChoice}.items():
         parts += [f"\n## An item of `task.{name}`\n\nA string stands for its first field.\n"]
         parts += [table(model, [])]

@@ -81,26 +81,27 @@ class Learned:
         """φ as a Keras optimizer.
 
         Args:
-            total_steps: Epochs × batches. A φ that plans its warm-up and decay needs it.
-            **options: `learning_rate`, which multiplies φ's steps and is 1 by default, and the
-                options of every Keras optimizer, such as `weight_decay` and `global_clipnorm`.
+            total_steps: Epochs × batches. Without it, φ cannot lower its steps towards the end.
+            **options: `learning_rate`, which multiplies φ's steps and is 1 by default;
+                `stack_axes`; and the options of every Keras optimizer, such as `weight_decay`.
         """
         self._recipe("keras_optimizer")
         from stepsmith.optimizers import LearnedOptimizer
 
         method = self._weights.header.method.model_dump()
-        phi = {name: value.tolist() for name, value in self.phi.items()}
-        return LearnedOptimizer(method, phi, total_steps, **options)
+        return LearnedOptimizer(method, self.phi, total_steps, **options)
 
     def torch_optimizer(
-        self, params: Iterable[Any], total_steps: int | None = None, **options: float
+        self, params: Iterable[Any], total_steps: int | None = None, **options: Any
     ) -> "torch_optimizer.LearnedOptimizer":
         """φ as a `torch.optim.Optimizer`.
 
         Args:
             params: Parameters or parameter groups, as for any PyTorch optimizer.
-            total_steps: Calls of `step` in the whole run. A φ that plans its run needs it.
-            **options: `lr`, which multiplies φ's steps and is 1 by default, and `weight_decay`.
+            total_steps: Calls of `step` in the whole run. Without it, φ cannot lower its steps
+                towards the end.
+            **options: `lr`, which multiplies φ's steps and is 1 by default; `weight_decay`; and
+                `stack_axis`.
         """
         self._recipe("torch_optimizer")
         from stepsmith.torch_optimizer import LearnedOptimizer

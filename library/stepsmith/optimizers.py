@@ -1,24 +1,30 @@
 """The update rules as Keras optimizers, for any Keras backend."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
+from keras.optimizers.schedules import LearningRateSchedule
 from pydantic import ValidationError
 
 from stepsmith import rules
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.rule import Rule
 from stepsmith.errors import InputError
-from stepsmith.frameworks.exported import checked_steps, decayed, exported_rule
+from stepsmith.formats.upgrades import upgraded_method
+from stepsmith.frameworks import notices
+from stepsmith.frameworks.exported import ExportedPhi, decayed
 from stepsmith.frameworks.keras_rule import RuleOptimizer
+from stepsmith.frameworks.stored_phi import phi_of_a_state
 from stepsmith.rules import adafactor
 from stepsmith.spec.classic import AdafactorSettings
 
 __all__ = ["Adafactor", "Adam", "LearnedOptimizer"]
 
 _serializable = keras.saving.register_keras_serializable(package="stepsmith")
+_SAMPLED_STEPS = (0, 10, 100, 1000, 10_000)  # One of these is near the peak of a usual schedule.
 
 
 def _unit_rate_rule(kind: str, settings: dict[str, Any]) -> Rule:
@@ -62,7 +68,7 @@ class Adam(RuleOptimizer):
 
 
 @_serializable
-class RelativeStep(keras.optimizers.schedules.LearningRateSchedule):
+class RelativeStep(LearningRateSchedule):
     """Adafactor's own rate, as a schedule, so that Keras reports it and decays weights by it."""
 
     def __init__(self, multiply_by_parameter_scale: bool) -> None:
@@ -127,8 +133,11 @@ class LearnedOptimizer(RuleOptimizer):
     Args:
         method: The `method` section of φ's spec.
         phi: Its arrays by name, as lists.
-        total_steps: Epochs × batches. To train on, raise the attribute of this name.
+        total_steps: Epochs × batches, if that is known. It overrides that of loaded weights. To
+            train on, raise the attribute of this name.
         learning_rate: Multiplies φ's steps.
+        stack_axes: For variables that stack separate tensors, such as experts: a regular expression
+            that is found in their `path`, and the axis, as in `{"experts/kernel": 0}`.
         **options: Those of every Keras optimizer, such as `weight_decay` and `clipnorm`.
     """
 
@@ -138,34 +147,97 @@ class LearnedOptimizer(RuleOptimizer):
         phi: dict[str, Any],
         total_steps: int | None = None,
         learning_rate: Any = 1.0,
+        stack_axes: Mapping[str, int] | None = None,
         **options: Any,
     ) -> None:
-        rule = exported_rule(method, total_steps)
-        super().__init__(rule, {"method": method, "phi": phi}, learning_rate, **options)
-        self._phi_items = tuple((name, np.array(value, np.float32)) for name, value in phi.items())
+        exported = ExportedPhi(method, phi)
+        super().__init__(exported.rule, {}, learning_rate, **options)
+        self._exported = exported
+        self._stack_patterns = tuple((stack_axes or {}).items())
         # A variable, so that a compiled step sees a change; 0 stands for none. "int" is int64 in
         # TensorFlow, which keeps int32 variables on the host, where a GPU's step cannot read them.
+        self._horizon_key = str(len(self.variables))
         self._horizon = self.add_variable((), dtype="int", name="total_steps")
-        self._horizon.assign(total_steps or 0)
+        self._plan_for(total_steps)
+        self._is_scheduled = isinstance(learning_rate, LearningRateSchedule)
+        if self._is_scheduled:
+            notices.warn_of_a_schedule("learning_rate", exported)
+            peak = max(float(learning_rate(step)) for step in _SAMPLED_STEPS)
+        else:
+            peak = float(keras.ops.convert_to_numpy(self.learning_rate))
+        notices.warn_of_a_habitual_rate("learning_rate", peak)
 
     @property
     def total_steps(self) -> int | None:
         return int(self._horizon.numpy()) or None
 
     @total_steps.setter
-    def total_steps(self, steps: int) -> None:
-        self._horizon.assign(checked_steps(steps))
+    def total_steps(self, steps: int | None) -> None:
+        self._plan_for(steps)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "total_steps": self.total_steps}
+        own = {"total_steps": self.total_steps, "stack_axes": dict(self._stack_patterns)}
+        return {**super().get_config(), **self._exported.document(), **own}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        config = dict(config)
+        config["method"] = upgraded_method(config["method"], config.pop("spec_version", 1))
+        return super().from_config(config, custom_objects)
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        store["phi"] = np.frombuffer(self._exported.to_json().encode(), np.uint8)
+
+    def load_own_variables(self, store: Any) -> None:
+        saved = {key: store[key] for key in store.keys()}  # noqa: SIM118 (a store is no mapping)
+        phi = saved.pop("phi", None)
+        horizon = np.asarray(saved.get(self._horizon_key, ()))
+        if phi is None and (horizon.ndim or horizon.dtype.kind != "i"):
+            notices.warn("these weights came with another optimizer's state, which is not loaded")
+            return
+        if self.built:  # Otherwise Keras loads no state, and says so.
+            stored = None if phi is None else np.asarray(phi).tobytes().decode()
+            self._go_on_with(phi_of_a_state(stored, self._exported))
+        super().load_own_variables(saved)
+        if self._given_steps:
+            self._horizon.assign(self._given_steps)
+
+    def _plan_for(self, steps: int | None) -> None:
+        """Apart from the setter, which TensorFlow skips when the value is the present one."""
+        self._given_steps = self._exported.checked_steps(steps)
+        self._horizon.assign(self._given_steps or 0)
+
+    def _go_on_with(self, exported: ExportedPhi) -> None:
+        if exported is self._exported:
+            return
+        if self._has_stepped:
+            raise InputError(
+                "this state needs another φ than the one that this optimizer has stepped with; "
+                "compile with a new optimizer, and build it before loading"
+            )
+        self._exported = exported
+        self._change_rule(exported.rule)
+
+    def _stack_axes(self, variables: Sequence[Any]) -> list[int | None]:
+        paths = [getattr(variable, "path", variable.name) for variable in variables]
+        axes: dict[str, int] = {}
+        for pattern, axis in self._stack_patterns:
+            if not (found := [path for path in paths if re.search(pattern, path)]):
+                raise InputError(f"stack_axes names {pattern!r}, which is in no variable's path")
+            axes |= dict.fromkeys(found, axis)
+        return [axes.get(path) for path in paths]
 
     def _phi(self, dtype: str) -> NamedArrays:
-        return {name: keras.ops.array(value, dtype) for name, value in self._phi_items}
+        return {name: keras.ops.array(x, dtype) for name, x in self._exported.arrays.items()}
 
     def _total_steps(self, dtype: str) -> Array:
-        # Keras counts updates, and the user batches.
-        updates = keras.ops.cast(self._horizon, dtype) / (self.gradient_accumulation_steps or 1)
-        return keras.ops.maximum(updates, 1.0)
+        if not self._exported.plans_its_run(self._is_scheduled):
+            return keras.ops.zeros((), dtype)
+        # Keras counts updates, and the user batches. A run that has a length has at least one.
+        batches = keras.ops.cast(self._horizon, dtype)
+        updates = batches / (self.gradient_accumulation_steps or 1)
+        return keras.ops.maximum(updates, keras.ops.minimum(batches, 1.0))
 
     def _apply_weight_decay(self, variables: Sequence[Any]) -> None:
         """Keras decays by its learning rate, which is 1 here. `_decayed` uses φ's own."""

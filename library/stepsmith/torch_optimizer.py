@@ -1,30 +1,37 @@
 """A learned update rule as a PyTorch optimizer. Nothing here imports TensorFlow or Keras."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 from stepsmith.core.arrays import Array, NamedArrays, Shape
-from stepsmith.core.rule import Signal
+from stepsmith.core.rule import Rule, Signal
 from stepsmith.errors import InputError
-from stepsmith.frameworks.exported import checked_steps, decayed, exported_rule
+from stepsmith.frameworks import notices, stacks
+from stepsmith.frameworks.exported import ExportedPhi, decayed
+from stepsmith.frameworks.rounding import DROPPED_BITS, rounded_bits
+from stepsmith.frameworks.stored_phi import phi_of_a_pickled_rule, phi_of_a_state
+from stepsmith.frameworks.torch_namespace import TorchNamespace
 
-_STEP = "step"
+Group: TypeAlias = dict[str, Any]
+
+_DROPPED_BITS = {getattr(torch, name): bits for name, bits in DROPPED_BITS.items()}
 
 
 class LearnedOptimizer(torch.optim.Optimizer):
     """What `torch_optimizer` returns.
 
     Args:
-        params: Parameters or parameter groups. A group may set `lr` and `weight_decay`.
+        params: Parameters or parameter groups. A group may set the last three arguments.
         method: The `method` section of φ's spec.
         phi: Its arrays, by name.
-        total_steps: Calls of `step` in the whole run. To train on, raise the attribute of this
-            name.
+        total_steps: Calls of `step` in the whole run, if that is known. It overrides that of a
+            loaded state. To train on, raise the attribute of this name.
         lr: Multiplies φ's steps.
         weight_decay: As in AdamW, with the rate read off each step, so that the usual values carry
             over.
+        stack_axis: The axis along which each parameter stacks separate tensors, such as experts.
     """
 
     def __init__(
@@ -35,24 +42,32 @@ class LearnedOptimizer(torch.optim.Optimizer):
         total_steps: int | None = None,
         lr: float = 1.0,
         weight_decay: float = 0.0,
+        stack_axis: int | None = None,
     ) -> None:
-        for name, value in {"lr": lr, "weight_decay": weight_decay}.items():
-            if not value >= 0:
-                raise InputError(f"{name} should be at least 0; received {value!r}")
-        self._rule = exported_rule(method, total_steps)
-        self._phi = {name: torch.tensor(value) for name, value in phi.items()}
-        # In the groups, so that they travel in `state_dict`.
-        run = {"total_steps": total_steps and int(total_steps), _STEP: 0}
-        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, **run})
+        self._use(ExportedPhi(method, phi))
+        self._given_steps = self._exported.checked_steps(total_steps)
+        options = {"lr": lr, "weight_decay": weight_decay, "stack_axis": stack_axis}
+        super().__init__(params, {**options, "total_steps": self._given_steps, "step": 0})
+        # OneCycleLR and CyclicLR refuse an optimizer without this key. φ chooses its own momentum.
+        self.defaults["momentum"] = 0.0
 
     @property
     def total_steps(self) -> int | None:
-        steps: int | None = self.param_groups[0]["total_steps"]
+        steps: int | None = self._run["total_steps"]
         return steps
 
     @total_steps.setter
-    def total_steps(self, steps: int) -> None:
-        self.param_groups[0]["total_steps"] = checked_steps(steps)
+    def total_steps(self, steps: int | None) -> None:
+        self._run["total_steps"] = self._given_steps = self._exported.checked_steps(steps)
+
+    def add_param_group(self, param_group: Group) -> None:
+        super().add_param_group(param_group)
+        try:
+            _check_group(param_group)
+        except InputError:
+            self.param_groups.pop()
+            raise
+        notices.warn_of_a_habitual_rate("lr", float(param_group["lr"]))
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
@@ -61,51 +76,152 @@ class LearnedOptimizer(torch.optim.Optimizer):
             (param, group)
             for group in self.param_groups
             for param in group["params"]
-            if param.grad is not None
+            if param.grad is not None and param.numel()
         ]
-        self.param_groups[0][_STEP] += 1
+        self._notice_a_scheduler()
+        self._run["step"] += 1
         for device in dict.fromkeys(param.device for param, _ in moving):
             # Autocast would do the rule's matrix products in half precision.
             with torch.no_grad(), torch.autocast(device.type, enabled=False):
                 self._move([each for each in moving if each[0].device == device], device)
         return loss
 
+    def state_dict(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().state_dict()
+        # As text in a group, because some checkpointers keep no other key and cast every tensor.
+        state["param_groups"][0]["phi"] = self._exported.to_json()
+        return state
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
+        run = state_dict["param_groups"][0]
+        if not run.keys() >= {"total_steps", "step"}:
+            options = ", ".join(sorted(run.keys() - {"params"}))
+            raise InputError(
+                f"this is the state of another optimizer, with the options {options}; "
+                "load only the model's weights"
+            )
+        exported = phi_of_a_state(run.get("phi"), self._exported)
+        groups = zip(state_dict["param_groups"], self.param_groups, strict=False)
+        saved = [
+            (param, saved_group.get("stack_axis"), state_dict["state"][key])
+            for saved_group, group in groups
+            for key, param in zip(saved_group["params"], group["params"], strict=False)
+            if state_dict["state"].get(key) and param.numel()
+        ]
+        for param, axis, state in saved:
+            _check_state(state, _state_shapes(exported.rule, param, axis))
+        super().load_state_dict(state_dict)  # This refuses groups of other sizes.
         # PyTorch has cast the state to each parameter's type, which may be half precision.
-        for saved, group in zip(state_dict["param_groups"], self.param_groups, strict=True):
-            for key, param in zip(saved["params"], group["params"], strict=True):
-                for name, value in state_dict["state"].get(key, {}).items():
-                    self.state[param][name] = value.to(param.device, copy=True)
+        for param, _, state in saved:
+            self.state[param] = {name: x.to(param.device, copy=True) for name, x in state.items()}
+        self._use(exported)
+        self._run.pop("phi", None)
+        self._run["total_steps"] = self._given_steps or run["total_steps"]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_rule": self._rule, "_phi": self._phi}
+        own = {"phi": self._exported.to_json(), "_given_steps": self._given_steps}
+        return {**super().__getstate__(), **own}
 
-    def _move(self, moving: Sequence[tuple[Any, dict[str, Any]]], device: torch.device) -> None:
-        params, xp = [param for param, _ in moving], _TorchNamespace(device)
-        if any(param.is_complex() for param in params):
-            raise InputError("complex parameters are not supported")
-        is_double = any(param.dtype == torch.float64 for param in params)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """`load_state_dict` calls this too, with no φ."""
+        state = dict(state)
+        if "phi" in state:
+            self._use(ExportedPhi.from_json(state.pop("phi")))
+        elif "_rule" in state:  # 0.1.0 pickled it.
+            arrays = {name: value.cpu().numpy() for name, value in state.pop("_phi").items()}
+            self._use(phi_of_a_pickled_rule(state.pop("_rule"), arrays))
+            self._given_steps = None
+        super().__setstate__(state)
+        for options in (self.defaults, *self.param_groups):
+            options.setdefault("stack_axis", None)
+
+    @property
+    def _run(self) -> Group:
+        """What concerns the whole run is in the first group, so that it travels in `state_dict`."""
+        group: Group = self.param_groups[0]
+        return group
+
+    def _use(self, exported: ExportedPhi) -> None:
+        self._exported = exported
+        self._phi_on: dict[tuple[torch.device, torch.dtype], NamedArrays] = {}
+
+    def _notice_a_scheduler(self) -> None:
+        """A scheduler leaves `initial_lr` in each group. One that never changes `lr` is no plan."""
+        if self._run.get("is_scheduled"):
+            return
+        if any(group["lr"] != group.get("initial_lr", group["lr"]) for group in self.param_groups):
+            self._run["is_scheduled"] = True
+            notices.warn_of_a_schedule("lr", self._exported)
+            notices.warn_of_a_habitual_rate("max_lr", float(self._run.get("max_lr", 1)))
+
+    def _move(self, moving: Sequence[tuple[Any, Group]], device: torch.device) -> None:
+        xp = TorchNamespace(device)
+        is_double = any(param.dtype == torch.float64 for param, _ in moving)
         dtype = torch.float64 if is_double else torch.float32
-        before = [_reversed(param).to(dtype) for param in params]
-        states = [
-            self.state[param] or self._rule.initial_state(xp, [theta])
-            for param, theta in zip(params, before, strict=True)
-        ]
-        signal = Signal(
-            [_reversed(param.grad.to_dense()).to(dtype) for param in params],
-            xp.array(self.param_groups[0][_STEP], dtype),
-            xp.array(self.total_steps or 0, dtype),
-        )
-        phi = {name: value.to(device, dtype) for name, value in self._phi.items()}
-        after, states = self._rule.update_each(xp, phi, states, before, signal)
-        for (param, group), old, new, state in zip(moving, before, after, states, strict=True):
-            if group["lr"] != 1:
-                new = torch.lerp(old, new, group["lr"])
-            if group["weight_decay"]:
-                new = decayed(xp, old, new, group["weight_decay"])
-            _reversed(param).copy_(new)
+        variables = [self._pieces(param, group["stack_axis"], dtype) for param, group in moving]
+        is_planned = self._exported.plans_its_run(self._run.get("is_scheduled", False))
+        total_steps = (is_planned and self.total_steps) or 0
+        signal = Signal((), xp.array(self._run["step"], dtype), xp.array(total_steps, dtype))
+        if (phi := self._phi_on.get((device, dtype))) is None:
+            phi = {name: xp.array(value, dtype) for name, value in self._exported.arrays.items()}
+            self._phi_on[device, dtype] = phi
+        results = stacks.updated(self._exported.rule, xp, phi, variables, signal)
+        for (param, group), before, (after, state) in zip(moving, variables, results, strict=True):
+            targets = _views(param, group["stack_axis"])
+            for target, old, new in zip(targets, before.tensors, after, strict=True):
+                if group["lr"] != 1:
+                    new = torch.lerp(old, new, group["lr"])
+                if group["weight_decay"]:
+                    new = decayed(xp, old, new, group["weight_decay"])
+                target.copy_(_rounded(new, param.dtype, signal.step))
             self.state[param] = state
+
+    def _pieces(self, param: Any, axis: int | None, dtype: torch.dtype) -> stacks.Pieces:
+        if not (state := self.state[param]):
+            _check_parameter(param)  # It may have been frozen when its group was added.
+            shapes = _state_shapes(self._exported.rule, param, axis)
+            state = {name: param.new_zeros(shape, dtype=dtype) for name, shape in shapes.items()}
+        tensors, gradients = (_views(x.to(dtype), axis) for x in (param, param.grad.to_dense()))
+        return stacks.Pieces(tensors, gradients, state, axis is not None)
+
+
+def _check_group(group: Group) -> None:
+    for name in ("lr", "weight_decay"):
+        if not group[name] >= 0:
+            raise InputError(f"{name} should be at least 0; received {group[name]!r}")
+    for param in group["params"]:
+        stacks.check_stack_axis(group["stack_axis"], tuple(param.shape))
+        if param.requires_grad:
+            _check_parameter(param)
+
+
+def _check_parameter(param: Any) -> None:
+    if param.is_complex():
+        raise InputError("complex parameters are not supported; keep them as pairs of real ones")
+    if hasattr(param, "device_mesh"):
+        raise InputError(
+            "DTensor parameters, as FSDP2 and tensor parallelism make them, are not supported, "
+            "because φ reads each matrix whole; use DistributedDataParallel"
+        )
+
+
+def _check_state(state: NamedArrays, expected: dict[str, Shape]) -> None:
+    found = {name: tuple(getattr(value, "shape", ())) for name, value in state.items()}
+    if found != expected:
+        raise InputError(
+            f"this is the state of another optimizer or model: it holds {found} for a parameter "
+            f"that needs {expected}"
+        )
+
+
+def _state_shapes(rule: Rule, param: Any, axis: int | None) -> dict[str, Shape]:
+    views = _views(param, axis)
+    return stacks.state_shapes(rule, tuple(views[0].shape), None if axis is None else len(views))
+
+
+def _views(tensor: Array, stack_axis: int | None) -> list[Array]:
+    pieces = [tensor] if stack_axis is None else tensor.unbind(stack_axis)
+    return [_reversed(piece) for piece in pieces]
 
 
 def _reversed(tensor: Array) -> Array:
@@ -114,45 +230,9 @@ def _reversed(tensor: Array) -> Array:
     return tensor if is_oblong or tensor.ndim < 2 else tensor.permute(*range(tensor.ndim)[::-1])
 
 
-class _TorchNamespace:
-    abs = staticmethod(torch.abs)
-    clip = staticmethod(torch.clip)
-    concatenate = staticmethod(torch.cat)
-    cos = staticmethod(torch.cos)
-    exp = staticmethod(torch.exp)
-    log = staticmethod(torch.log)
-    matmul = staticmethod(torch.matmul)
-    maximum = staticmethod(torch.clamp_min)
-    minimum = staticmethod(torch.clamp_max)
-    reshape = staticmethod(torch.reshape)
-    sigmoid = staticmethod(torch.sigmoid)
-    sqrt = staticmethod(torch.sqrt)
-    stack = staticmethod(torch.stack)
-    tanh = staticmethod(torch.tanh)
-    transpose = staticmethod(torch.t)
-    unstack = staticmethod(torch.unbind)
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-
-    def array(self, values: Any, dtype: Any) -> Array:
-        return torch.tensor(values, dtype=dtype, device=self._device)
-
-    def eye(self, rows: int, dtype: Any) -> Array:
-        return torch.eye(rows, dtype=dtype, device=self._device)
-
-    def mean(self, x: Array, axis: Sequence[int] | None = None, keepdims: bool = False) -> Array:
-        return x.mean(axis, keepdims)
-
-    def ones(self, shape: Shape, dtype: Any) -> Array:
-        return torch.ones(shape, dtype=dtype, device=self._device)
-
-    def split(self, x: Array, indices: Sequence[int], axis: int) -> Sequence[Array]:
-        pieces: Sequence[Array] = torch.tensor_split(x, list(indices), axis)
-        return pieces
-
-    def sum(self, x: Array) -> Array:
-        return x.sum()
-
-    def zeros(self, shape: Shape, dtype: Any) -> Array:
-        return torch.zeros(shape, dtype=dtype, device=self._device)
+def _rounded(value: Array, dtype: torch.dtype, step: Array) -> Array:
+    if dtype not in _DROPPED_BITS:
+        return value
+    value = value.float()
+    bits = rounded_bits(torch, value.view(torch.int32), step.int(), _DROPPED_BITS[dtype])
+    return torch.where(value.isnan(), value, bits.view(torch.float32))

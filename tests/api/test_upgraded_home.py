@@ -57,6 +57,7 @@ def test_old_jobs_gain_what_their_rows_and_logs_can_tell(upgraded):
     assert (stopped["evaluation_progress"], log_cut_short["run_seconds"]) == (None, None)
     found = http.get("/jobs", params={"search": "Optimizer"}).json()["items"]
     assert [job["spec"]["task"]["kind"] for job in found] == ["optimizer"]
+    assert found[0]["spec"]["method"]["kind"] == "tensor_lstm_v1"
     assert http.get(SWEEP).json()["deleted"] == 0
 
 

@@ -9,7 +9,7 @@ import stepsmith
 from stepsmith.adaptation import tuning
 from stepsmith.formats.result import Interval, Result
 from stepsmith.kinds.optimizer.racing import shortest_run
-from stepsmith.rules.tensor_controller import DESIGN, DIRECTIONS
+from stepsmith.rules.tensor_lstm_v1.controller import DESIGN, DIRECTIONS
 from stepsmith.training.baselines import search_rate
 from stepsmith.training.statistics import interval, verdict
 from tests.support.service import strict_json

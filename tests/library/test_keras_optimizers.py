@@ -266,7 +266,7 @@ def test_its_state_is_adams_and_a_few_numbers_for_each_tensor():
     assert 0 < sum(np.prod(v.shape) for v in optimizer.variables) - 2 * 300 * 400 < 50
 
 
-@pytest.mark.parametrize("steps", [None, 0, 2.5, "10"])
+@pytest.mark.parametrize("steps", [0, 2.5, "10"])
 def test_total_steps_must_be_a_count(steps):
     with pytest.raises(InputError, match="total_steps"):
         learned(steps)

@@ -93,7 +93,7 @@ for dtype in (torch.float32, torch.bfloat16):
     torch.save([model.state_dict(), optimizer.state_dict()], file := io.BytesIO())
     copied = copy.deepcopy((model, optimizer))
     again = network().to(dtype)
-    resumed = phi.torch_optimizer(again.parameters(), total_steps=7)
+    resumed = phi.torch_optimizer(again.parameters(), total_steps=40)
     for target, state in zip((again, resumed), torch.load(io.BytesIO(file.getvalue()))):
         target.load_state_dict(state)
     assert train(again, resumed, 30) == train(model, optimizer, 30) == train(*copied, 30) < first

@@ -9,7 +9,7 @@ from stepsmith.formats.weights import Weights
 from tests.released import recipes
 from tests.released.recipes import PIXELS, RELEASE
 
-EXPECTED = {**np.load(RELEASE / "expected.npz"), **np.load(RELEASE / "expected-more.npz")}
+EXPECTED = {name: x for path in RELEASE.glob("*.npz") for name, x in np.load(path).items()}
 
 
 def assert_as_released(name, found):
@@ -42,14 +42,6 @@ def test_an_optimizer_phi_takes_the_same_steps(name, torch):
     params = [torch.tensor(each, requires_grad=True) for each in (PIXELS[:20], PIXELS[20])]
     optimizer = load(name).torch_optimizer(params, total_steps=20)
     assert_as_released(name, recipes.ten_torch_steps(optimizer, *params))
-
-
-def test_a_pytorch_state_goes_on_as_it_would_have(torch):
-    saved = torch.load(RELEASE / "half-trained.pt")
-    params = [each.clone().requires_grad_() for each in saved["weights"]]
-    optimizer = stepsmith.pretrained().torch_optimizer(params, total_steps=20)
-    optimizer.load_state_dict(saved["optimizer"])
-    assert_as_released("half-trained.pt", recipes.ten_torch_steps(optimizer, *params))
 
 
 def keras_model(name):

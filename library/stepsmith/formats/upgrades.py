@@ -12,8 +12,19 @@ from stepsmith.errors import WeightsError
 
 Upgrade: TypeAlias = Callable[[dict[str, Any]], dict[str, Any]]
 
-SPEC_UPGRADES: list[Upgrade] = []
-"""The first takes version 1 to 2, and so on. Each also gets headers, which lack some sections."""
+
+def _from_0_1_0(spec: dict[str, Any]) -> dict[str, Any]:
+    if spec["method"]["kind"] == "tensor_lstm":
+        spec = spec | {"method": spec["method"] | {"kind": "tensor_lstm_v1"}}
+    return spec
+
+
+SPEC_UPGRADES: list[Upgrade] = [_from_0_1_0]
+"""The first takes version 1 to 2, and so on.
+
+Each also gets the headers of weights files and of optimizers' states. Those are sure to have only
+`method`, and the `kind` of `task`.
+"""
 
 
 def spec_version() -> int:
@@ -24,6 +35,14 @@ def upgraded_spec(spec: dict[str, Any], version: int) -> dict[str, Any]:
     for upgrade in SPEC_UPGRADES[version - 1 :]:
         spec = upgrade(spec)
     return spec
+
+
+def upgraded_method(method: dict[str, Any], version: int) -> dict[str, Any]:
+    """Of the φ that a Keras or PyTorch optimizer stored."""
+    if version > spec_version():
+        raise WeightsError("this optimizer is from a newer release; upgrade stepsmith")
+    header = upgraded_spec({"task": {"kind": "optimizer"}, "method": method}, version)
+    return dict(header["method"])
 
 
 def upgraded_weights(document: dict[str, Any]) -> dict[str, Any]:

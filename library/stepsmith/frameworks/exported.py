@@ -1,33 +1,62 @@
-"""What the Keras and the PyTorch form of a learned optimizer have in common."""
+"""φ as a Keras or PyTorch optimizer holds it, and stores it."""
 
+import json
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from stepsmith.core.arrays import Array, Namespace
-from stepsmith.core.rule import Rule
 from stepsmith.errors import InputError
+from stepsmith.formats.upgrades import spec_version, upgraded_method
 from stepsmith.rules import parse_method, rule_for
 from stepsmith.rules.base import rms
+from stepsmith.spec.methods import has_same_phi
 
 _RATE_PER_STEP = 5.0  # Adam's steps are about a fifth of its rate
 
 
-def exported_rule(method: Mapping[str, Any], total_steps: int | None) -> Rule:
-    rule = rule_for(parse_method(method))
-    if total_steps is None and rule.needs_total_steps:
-        raise InputError(
-            "this φ plans its steps over the run, so it needs total_steps: epochs × batches"
+class ExportedPhi:
+    def __init__(self, method: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+        self.method = parse_method(method)
+        self.rule = rule_for(self.method)
+        self.arrays = {name: np.array(value, np.float32) for name, value in arrays.items()}
+
+    @classmethod
+    def from_json(cls, text: str) -> "ExportedPhi":
+        stored = json.loads(text)
+        return cls(upgraded_method(stored["method"], stored["spec_version"]), stored["phi"])
+
+    def to_json(self) -> str:
+        return json.dumps(self.document())
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "method": self.method.model_dump(mode="json"),
+            "phi": {name: value.tolist() for name, value in self.arrays.items()},
+            "spec_version": spec_version(),
+        }
+
+    def is_same_as(self, other: "ExportedPhi") -> bool:
+        return has_same_phi(self.method, other.method) and all(
+            np.array_equal(value, other.arrays[name]) for name, value in self.arrays.items()
         )
-    if total_steps is not None:
-        checked_steps(total_steps)
-    return rule
 
+    def checked_steps(self, steps: Any) -> int | None:
+        if steps is None:
+            if self.rule.needs_total_steps:
+                raise InputError(
+                    "this φ plans its steps over the run, so it needs total_steps: epochs × batches"
+                )
+            return None
+        if isinstance(steps, bool) or not isinstance(steps, Integral) or steps < 1:
+            raise InputError(f"total_steps should be a whole number from 1; received {steps!r}")
+        return int(steps)
 
-def checked_steps(total_steps: Any) -> int:
-    if isinstance(total_steps, bool) or not isinstance(total_steps, Integral) or total_steps < 1:
-        raise InputError(f"total_steps should be a whole number from 1; received {total_steps!r}")
-    return int(total_steps)
+    def plans_its_run(self, is_scheduled: bool) -> bool:
+        """Under an outside schedule, a rule that can do without the run's length is not told it."""
+        return self.rule.needs_total_steps or not is_scheduled
 
 
 def decayed(xp: Namespace, before: Array, after: Array, weight_decay: float) -> Array:

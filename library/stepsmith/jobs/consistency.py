@@ -33,6 +33,9 @@ def _problems(spec: JobSpec, resources: Resources) -> Iterator[Problem]:
         yield Problem("outer.steps", "is 0, which only evaluates; name the φ in init_from")
     elif not earlier and "start" in spec.evaluation.baselines:
         yield Problem("evaluation.baselines", "start needs a φ in init_from")
+    if method.succeeded_by and not (earlier and earlier.header.method.kind == method.kind):
+        cause = f"{method.kind} is retired, and only goes on from a φ of its own in init_from"
+        yield Problem("method.kind", f"{cause}; use {method.succeeded_by}")
     yield from recipe_for(kind).problems(spec, resources, earlier)
 
 

@@ -20,5 +20,9 @@ def with_job_defaults(given: Mapping[str, Any], resources: Resources) -> dict[st
     if isinstance(kind := draft.peek("task", "kind"), str) and kind in KINDS:
         earlier = earlier_weights(if_valid(_NAME, given.get("init_from")), resources)
         header = earlier.header if earlier and earlier.header.kind == kind else None
+        successor = header.method.succeeded_by if header else None
+        # A spec that was written for a retired rule's φ calls that rule by the successor's name.
+        if header and successor and draft.peek("method", "kind") == successor:
+            draft.spec["method"] = draft.spec["method"] | {"kind": header.method.kind}
         KINDS[kind].fill_in(draft, resources, header)
     return draft.spec

@@ -15,7 +15,7 @@ from stepsmith.kinds import KINDS
 from stepsmith.resources.base import Resources
 from stepsmith.spec.classic import SETTINGS
 from stepsmith.spec.fields import Models, choices_of, kind_of, models_in
-from stepsmith.spec.methods import MethodSpec
+from stepsmith.spec.methods import MethodSpec, Role
 
 
 class FormField(BaseModel):
@@ -82,10 +82,16 @@ def _job_fields(spec: dict[str, Any], is_complete: bool) -> Iterator[FormField]:
         if name not in sections:
             yield _field(model, name, name, spec, is_complete)
         elif name == "task" or spec.get(name) is not None:
-            variants = [
-                x for x in sections[name] if not issubclass(x, MethodSpec) or x.roles & roles
-            ]
-            yield from _section_fields(name, variants, _section_of(spec, name), is_complete)
+            section = _section_of(spec, name)
+            variants = [x for x in sections[name] if _is_offered(x, roles, section.get("kind"))]
+            yield from _section_fields(name, variants, section, is_complete)
+
+
+def _is_offered(model: type[BaseModel], roles: frozenset[Role], chosen: Any) -> bool:
+    """A retired method is shown only where the spec already has it."""
+    if not issubclass(model, MethodSpec):
+        return True
+    return bool(model.roles & roles) and (not model.succeeded_by or kind_of(model) == chosen)
 
 
 def _sections() -> dict[str, Models]:

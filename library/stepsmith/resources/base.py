@@ -15,6 +15,8 @@ from stepsmith.resources.families import Family, installed_family
 
 PRETRAINED = "pretrained"
 PRETRAINED_PATH = Path(__file__).parents[1] / "pretrained.safetensors"
+PRETRAINED_V1_PATH = PRETRAINED_PATH.with_name("pretrained_v1.safetensors")
+"""The φ that 0.1.0 shipped. That release's optimizer states need it, as they hold none."""
 
 
 class Resources:

@@ -15,6 +15,7 @@ from stepsmith.rules.meta_sgd import MetaSgd
 from stepsmith.rules.muon import Muon
 from stepsmith.rules.sgd import Sgd
 from stepsmith.rules.tensor_lstm import TensorLstm
+from stepsmith.rules.tensor_lstm_v1.rule import TensorLstmV1
 from stepsmith.spec.classic import SETTINGS
 from stepsmith.spec.fields import kind_of
 from stepsmith.spec.methods import (
@@ -28,6 +29,7 @@ from stepsmith.spec.methods import (
     PrototypesSpec,
     SgdSpec,
     TensorLstmSpec,
+    TensorLstmV1Spec,
 )
 
 _CLASSIC_RULES: dict[str, Callable[..., ClassicRule]] = {
@@ -56,6 +58,7 @@ RULES: dict[type[MethodSpec], Callable[[Any], Rule]] = {
     PrototypesSpec: lambda method: classic_rule("sgd", 0.0, {}),  # It is unrolled for no steps.
     CoordinateLstmSpec: CoordinateLstm,
     TensorLstmSpec: TensorLstm,
+    TensorLstmV1Spec: TensorLstmV1,
     SgdSpec: _with_learned_rate,
     AdamSpec: _with_learned_rate,
     AdafactorSpec: _with_learned_rate,

@@ -1,65 +1,16 @@
-"""The learned optimizer for real models: a small LSTM steers each tensor, not each coordinate.
+"""The learned optimizer for real models: a small LSTM steers each tensor, not each coordinate."""
 
-For a tensor with momentum m and second moment v, a step is
-
-    θ ← θ − schedule · (size · Σ mix·direction + decay · θ / total steps)
-
-along Adam's direction m/√v, the normalised gradient g/√v and, for a matrix, Adafactor's factored
-direction and Muon's orthogonalised one. `tensor_controller` chooses size, mix, decay and β₁.
-
-A matrix is known by its longer and its shorter side, so that no framework's layout matters.
-"""
-
-import math
 from collections.abc import Sequence
 
-import numpy as np
+from stepsmith.core.arrays import Array, NamedArrays, Namespace
+from stepsmith.core.rule import Signal
+from stepsmith.rules.tensor_lstm_v1.rule import TensorLstmV1
 
-from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
-from stepsmith.core.rule import Rule, Signal
-from stepsmith.rules import tensor_controller as controller
-from stepsmith.rules.base import safe_sqrt
-from stepsmith.rules.matrices import matrix_shape, orthogonalised
-from stepsmith.rules.tensor_controller import BETA_2, Choice, Sums
-from stepsmith.spec.methods import TensorLstmSpec
-
-_EPSILON = 1e-9
-_ORTHOGONAL_RMS = 0.3  # about that of the other directions
-_SLOTS = ("m", "v", "memory")
+_OPEN_ENDED_PLAN = 1000.0
 
 
-class TensorLstm(Rule):
-    needs_total_steps = True
-
-    def __init__(self, spec: TensorLstmSpec) -> None:
-        self._hidden = spec.hidden_size
-
-    def initial_phi(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> NamedArrays:
-        return controller.initial_phi(rng, self._hidden)
-
-    def state_shapes(self, shapes: Sequence[Shape]) -> dict[str, Shape]:
-        memory = (controller.memory_size(self._hidden),)
-        return {
-            f"{slot}_{index}": memory if slot == "memory" else shape
-            for index, shape in enumerate(shapes)
-            for slot in _SLOTS
-        }
-
-    def update(
-        self,
-        xp: Namespace,
-        phi: NamedArrays,
-        state: NamedArrays,
-        params: Sequence[Array],
-        signal: Signal,
-    ) -> tuple[list[Array], NamedArrays]:
-        states = [
-            {f"{slot}_0": state[f"{slot}_{n}"] for slot in _SLOTS} for n in range(len(params))
-        ]
-        new_params, states = self.update_each(xp, phi, states, params, signal)
-        return new_params, {
-            f"{slot}_{n}": each[f"{slot}_0"] for n, each in enumerate(states) for slot in _SLOTS
-        }
+class TensorLstm(TensorLstmV1):
+    needs_total_steps = False
 
     def update_each(
         self,
@@ -69,47 +20,5 @@ class TensorLstm(Rule):
         params: Sequence[Array],
         signal: Signal,
     ) -> tuple[list[Array], list[NamedArrays]]:
-        roots, new_states, sums = [], [], list[Array]()
-        for state, theta, g in zip(states, params, signal.gradients, strict=True):
-            m, squares = state["m_0"], g * g
-            v = BETA_2 * state["v_0"] + (1 - BETA_2) * squares
-            roots.append(safe_sqrt(xp, v))
-            new_states.append({"v_0": v})
-            shape = matrix_shape(tuple(theta.shape))
-            lines = xp.mean(xp.reshape(squares, shape), [int(np.argmin(shape))])
-            is_used = xp.minimum(1e30 * lines, 1.0)
-            terms = Sums(g, squares, g * m, m * m, roots[-1], theta * theta, is_used)
-            sums += map(xp.sum, terms)
-        shapes = [matrix_shape(tuple(theta.shape)) for theta in params]
-        memory = xp.stack([state["memory_0"] for state in states], 1)
-        table = xp.transpose(xp.reshape(xp.stack(sums, 0), (len(params), -1)))
-        choices, memory = controller.steer(
-            xp, phi, memory, Sums(*xp.unstack(table)), shapes, signal
-        )
-        new_params = []
-        for n, memory_n in enumerate(xp.unstack(xp.transpose(memory))):
-            g, m, choice = signal.gradients[n], states[n]["m_0"], choices[n]
-            m = m + choice.momentum_rate * (g - m)
-            step = (choice.adam * m + choice.gradient * g) / (roots[n] + _EPSILON)
-            if min(shapes[n]) > 1:
-                step += _matrix_step(xp, choice, shapes[n], g, m, new_states[n]["v_0"])
-            new_params.append(choice.kept * params[n] - step)
-            new_states[n] |= {"m_0": m, "memory_0": memory_n}
-        return new_params, new_states
-
-    def readings(self, xp: Namespace, state: NamedArrays, params: Sequence[Array]) -> NamedArrays:
-        matrices = [n for n, each in enumerate(params) if min(matrix_shape(tuple(each.shape))) > 1]
-        memory = xp.stack([state[f"memory_{n}"] for n in matrices or range(len(params))], 1)
-        return controller.readings(xp, memory)
-
-
-def _matrix_step(
-    xp: Namespace, choice: Choice, shape: tuple[int, int], g: Array, m: Array, v: Array
-) -> Array:
-    nesterov = xp.reshape(m + choice.momentum_rate * (g - m), shape)
-    # Averaging is linear, so v's row and column means are Adafactor's r and c, at no cost in state.
-    r, c = (xp.mean(xp.reshape(v, shape), [axis], keepdims=True) for axis in (1, 0))
-    rows = choice.factored * safe_sqrt(xp, xp.mean(r)) / (safe_sqrt(xp, r) + _EPSILON)
-    factored = nesterov * rows * (1 / (safe_sqrt(xp, c) + _EPSILON))
-    size = choice.orthogonal * (_ORTHOGONAL_RMS * math.sqrt(max(shape)))
-    return xp.reshape(factored + size * orthogonalised(xp, nesterov, _EPSILON), tuple(g.shape))
+        total = signal.total_steps + _OPEN_ENDED_PLAN * (1 - xp.minimum(signal.total_steps, 1.0))
+        return super().update_each(xp, phi, states, params, signal._replace(total_steps=total))

@@ -19,6 +19,8 @@ class MethodSpec(Section):
     """Each rule has a `method` section of its own, which derives from this."""
 
     roles: ClassVar[frozenset[Role]] = frozenset({"adapts", "optimizes"})
+    succeeded_by: ClassVar[str | None] = None
+    """Set for a retired rule, which is kept only for what was stored with it."""
 
     kind: str
     inner_steps: Integer = Field(5, ge=1, le=MAX_INNER_STEPS)
@@ -107,6 +109,17 @@ class TensorLstmSpec(MethodSpec):
     roles = frozenset({"optimizes"})
 
     kind: Literal["tensor_lstm"]
+    hidden_size: Integer = Field(8, ge=1, le=128)
+    """Units of the LSTM."""
+
+
+class TensorLstmV1Spec(MethodSpec):
+    """What 0.1.0 called `tensor_lstm`. Only a job that goes on from such a φ can use it."""
+
+    roles = frozenset({"optimizes"})
+    succeeded_by = "tensor_lstm"
+
+    kind: Literal["tensor_lstm_v1"]
     hidden_size: Integer = Field(8, ge=1, le=128)
     """Units of the LSTM."""
 

@@ -1,4 +1,4 @@
-"""What `tensor_lstm` reads of each tensor, and how it turns that into a step.
+"""What `tensor_lstm_v1` reads of each tensor, and how it turns that into a step.
 
 All tensors are handled at once: every array here is [tensors], or [rows, tensors].
 """
@@ -32,7 +32,7 @@ DESIGN = {
     "sparsity_power": 1.05,
     "fall_power": 1.0,
 }
-"""The untrained rule, tuned by `benchmarks/tune_design.py`. Most are logarithms or logits."""
+"""The untrained rule. Most are logarithms or logits."""
 
 _FEATURES = 20
 _OUTPUTS = 7

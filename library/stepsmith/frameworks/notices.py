@@ -1,0 +1,31 @@
+"""What a learned optimizer tells a user who treats it like Adam."""
+
+import warnings
+
+from stepsmith.frameworks.exported import ExportedPhi
+
+_LARGEST_HABITUAL_RATE = 0.01
+
+
+def warn_of_a_habitual_rate(name: str, rate: float) -> None:
+    if 0 < rate <= _LARGEST_HABITUAL_RATE:
+        warn(
+            f"{name} is a multiplier of the steps that φ chooses, not a learning rate: with "
+            f"{name}={rate:.3g} they are {1 / rate:,.0f} times smaller. Leave it at 1"
+        )
+
+
+def warn_of_a_schedule(name: str, phi: ExportedPhi) -> None:
+    effect = (
+        "it multiplies φ's own warm-up and decay, so two schedules are stacked"
+        if phi.plans_its_run(is_scheduled=True)
+        else "φ ignores total_steps and leaves the decay to it. φ still chooses the momentum"
+    )
+    warn(
+        f"a schedule drives {name}: {effect}. φ needs no schedule; to have only its own, give "
+        'total_steps and use none (lr_scheduler_type="constant" in the Hugging Face Trainer)'
+    )
+
+
+def warn(message: str) -> None:
+    warnings.warn(f"stepsmith: {message}.", stacklevel=3)
