@@ -1,71 +1,77 @@
-"""What a training step costs with `stepsmith.pretrained()`, against Keras's Adam, at batch 128.
+"""What a whole training step costs with `stepsmith.pretrained()`, against Adam, at batch 128.
 
-    python benchmarks/optimizer_cost.py
+    python benchmarks/optimizer_cost.py [--only Keras|PyTorch]
 
-The two take turns, in compiled steps on random data, and the ratio is the median over the turns.
+Keras runs the step that `fit` compiles, and PyTorch an eager one, each against its own Adam at its
+defaults. The two optimizers take turns on random data, and the ratio is the median over the turns.
+The first step includes building the optimizer, and in Keras compiling.
 """
 
+import multiprocessing
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib import import_module
 from statistics import median
 
-import numpy as np
-from optimizer_tasks import parts, rivals, suite
-from optimizer_tasks.parts import CLASSES, Task, layers, stack
-from optimizer_tasks.training import Contender, Subject
+from step_cost.models import CHEAPEST, MODELS, random_batches
+from support.markdown import print_table
 from support.tiny import Parser
 
 import stepsmith
 
-TURNS, STEPS = 7, 10
+FRAMEWORKS = {"Keras": "step_cost.in_keras", "PyTorch": "step_cost.in_torch"}
+WARM_UP, TURNS, TURN_STEPS = 32, 5, 16
+"""φ does extra work every few steps, and a turn holds whole rounds of that."""
+PLANNED_STEPS = 1000
+HEADINGS = ["Model", "Parameters", "Adam", "φ", "Time", "State", "Added to the first step"]
 
 
-def mnist_convnet():
-    convolutions = [layers.Conv2D(filters, 3, activation="relu") for filters in (32, 64)]
-    head = [layers.Flatten(), layers.Dense(128, "relu"), layers.Dense(10)]
-    return stack((28, 28, 1), *convolutions, layers.MaxPooling2D(), *head)
+def seconds_each(step: Callable[[], None], count: int) -> float:
+    began = time.perf_counter()
+    for _ in range(count):
+        step()
+    return (time.perf_counter() - began) / count
 
 
-def cifar_convnet():
-    blocks = [
-        layer
-        for filters in (32, 64, 128)
-        for layer in (
-            *(layers.Conv2D(filters, 3, padding="same", activation="relu") for _ in range(2)),
-            layers.MaxPooling2D(),
-        )
+def compared(name: str, adam, ours, tiny: bool) -> list[str]:
+    both = (adam, ours)
+    adams_first, our_first = (seconds_each(each.step, 1) for each in both)
+    warm_up, count, steps = (1, 1, 1) if tiny else (WARM_UP, TURNS, TURN_STEPS)
+    for each in both:
+        seconds_each(each.step, warm_up)
+    turns = [[seconds_each(each.step, steps) for each in both] for _ in range(count)]
+    return [
+        name,
+        f"{ours.parameter_count():,}",
+        *(f"{1e3 * median(each):.1f} ms" for each in zip(*turns, strict=True)),
+        f"{median(phis / adams for adams, phis in turns):.2f}×",
+        f"{ours.state_bytes() / adam.state_bytes():.3f}×",
+        f"{our_first - adams_first:.2f} s",
     ]
-    return stack(
-        (32, 32, 3), *blocks, layers.Flatten(), layers.Dense(352, "relu"), layers.Dense(10)
-    )
 
 
-CHEAPEST = "MLP, 784-640-640-10"
-MODELS = {
-    "Two convolutions and a dense layer, 28×28": mnist_convnet,
-    "Six convolutions and a dense layer, 32×32": cifar_convnet,
-    "The suite's convnet, with two strided convolutions": suite.million_parameter_convnet,
-    CHEAPEST: lambda: parts.mlp((28, 28, 1), [640, 640], 10),
-}
+def print_costs(framework: str, tiny: bool) -> None:
+    trainer, phi = import_module(FRAMEWORKS[framework]).Trainer, stepsmith.pretrained()
 
+    def rows():
+        for name, model in MODELS.items():
+            new = partial(trainer, model, random_batches(model, 1 if tiny else TURN_STEPS))
+            adam, ours = new(), new(phi, PLANNED_STEPS)
+            if tiny and name != CHEAPEST:  # Compiling takes seconds for each model.
+                continue
+            new().step()  # What the framework does once is not charged to whoever is first.
+            yield compared(name, adam, ours, tiny)
 
-def state_floats(contender: Contender) -> int:
-    return sum(np.prod(variable.shape) for variable in contender.optimizer.variables)
+    print_table(framework, HEADINGS, rows())
 
 
 if __name__ == "__main__":
-    tiny, rng = Parser(__doc__).options().tiny, np.random.default_rng(0)
-    count, steps = (1, 1) if tiny else (TURNS, STEPS)
-    for name, model in MODELS.items():
-        examples = rng.random((256, *model().input_shape[1:]), "float32"), rng.integers(0, 10, 256)
-        subject = Subject(
-            Task(name, lambda both=(examples, examples): both, model, CLASSES, 128, steps)
-        )
-        if tiny and name != CHEAPEST:  # Compiling takes seconds for each model.
-            continue
-        adam, phi = rivals.adam(subject), rivals.learned(subject, stepsmith.pretrained())
-        turns = [(phi.run(0).seconds, adam.run(0, 1e-3).seconds) for _ in range(count)]
-        ours, adams = (1e3 * median(each) / steps for each in zip(*turns, strict=True))
-        print(
-            f"| {name} | {subject.model.count_params():,} | {adams:.1f} ms | {ours:.1f} ms | "
-            f"{median(a / b for a, b in turns):.2f}× | "
-            f"{state_floats(phi) / state_floats(adam):.4f}× |"
-        )
+    parser = Parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=FRAMEWORKS, default=list(FRAMEWORKS))
+    args = parser.options()
+    for framework in args.only:
+        # Each has a process of its own, so that their thread pools do not compete.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pool.submit(print_costs, framework, args.tiny).result()

@@ -1,0 +1,1 @@
+"""The same models in Keras and in PyTorch, for `optimizer_cost.py`."""
