@@ -44,13 +44,18 @@ def default_sections(section: str, model) -> list[tuple[str, dict]]:
     return found
 
 
+def as_written(network: dict) -> dict | str:
+    given = NetworkChoice(**network).model_dump(exclude_defaults=True)
+    return given if len(given) > 1 else given["kind"]
+
+
 def default_of(name: str, field, filled: list[tuple[str, dict]]) -> str:
     if field.is_required():
         return "required"
     kinds = defaultdict(dict)
     for kind, section in filled:
         value = section[name]
-        value = [each["kind"] for each in value] if name == "networks" else value
+        value = [*map(as_written, value)] if name == "networks" else value
         kinds["its own" if name == "settings" else f"`{json.dumps(value)}`"][kind] = None
     if len(kinds) <= 1:
         return next(iter(kinds), f"`{json.dumps(field.default)}`" if not filled else "")

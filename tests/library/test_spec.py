@@ -17,6 +17,12 @@ CANNOT_FIT = few_shot(
     model={"kind": "conv4", "filters": 256},
     method={"inner_steps": 200, "hidden_size": 128},
 )
+
+
+def one_network(**fields):
+    return optimizer(task={"networks": [fields]})
+
+
 HUGE = {"datasets": ["omniglot"], "width": 1024, "depth": 8, "batch_size": 4096, "image_size": 28}
 REFUSED = [
     ({}, "task", "is required"),
@@ -51,6 +57,10 @@ REFUSED = [
         "task.networks.0.depth",
         "does not apply",
     ),
+    (one_network(kind="embedding", start="lora"), "task.networks.0.start", "no kernel"),
+    (one_network(kind="convnet", data="text"), "task.networks.0.kind", "where data is text"),
+    (one_network(kind="mlp", data="table", image_size=8), "task.networks.0.image_size", "table"),
+    (optimizer(outer={"validation_tasks": 1}), "outer.validation_tasks", "at least 2"),
     (optimizer(task={"depth": 9}), "task.depth", "from 1 to 8"),
     (
         optimizer(task={"networks": ["mlp", "gan"], "workloads": 2}),

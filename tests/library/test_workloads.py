@@ -131,7 +131,7 @@ OWN = optimizer() | {"task": {"workloads": 1, "horizon": 60, "batch_size": 16}}
 
 def test_a_users_own_family_trains_and_leaves_their_random_state_alone(tmp_path):
     state = random.getstate()
-    spec = OWN | {"outer": {"steps": 2, "meta_batch": 2, "validation_tasks": 1}}
+    spec = OWN | {"outer": {"steps": 2, "meta_batch": 2, "validation_tasks": 2}}
     first, second = (stepsmith.train(spec, family=lines, out=tmp_path / name) for name in "ab")
     assert random.getstate() == state
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()

@@ -21,10 +21,9 @@ from stepsmith.spec import JobSpec
 from stepsmith.spec.methods import has_same_phi
 from stepsmith.spec.outer import FROM_A_FRESH_NETWORK, FROM_THE_LEARNED_START, UNTUNED
 from stepsmith.training.backprop import Backprop
-from stepsmith.training.baselines import Merit
 from stepsmith.training.journal import Journal
 from stepsmith.training.provenance import Provenance
-from stepsmith.training.study import Study, StudyInputs
+from stepsmith.training.study import Study, StudyInputs, Validation
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ class AdaptationStudy(Study):
             "adapt_as_the_start_does": lambda phi, **item: start_runner().run(phi, **item),
         }
 
-    def validate(self, executor: Executor, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
+    def validate(self, executor: Executor, phi: NamedArrays) -> Validation:
         tasks, stops = range(self._spec.outer.validation_tasks), [self._spec.method.inner_steps]
         results = executor.map("adapt", phi, items_for("validation", tasks, stops))
         (runs,) = runs_from(list(results), stops)
@@ -65,7 +64,7 @@ class AdaptationStudy(Study):
             for name in ("loss", "accuracy")
             if name in runs.scores
         }
-        return means, runs.merit(self._metric)
+        return Validation(means, runs.merit(self._metric))
 
     def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:
         tasks, names = self._spec.evaluation.tasks, self._spec.baselines

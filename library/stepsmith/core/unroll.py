@@ -29,6 +29,8 @@ class Unroll:
     second_order: bool = False
     take_readings: bool = False
     """Whether the curves hold the step size and the readings of the rule and the task."""
+    tells_length: bool | Array = True
+    """If not, a rule that can do without the length reads 0 in its place."""
 
     def start(self, phi: NamedArrays, task: T) -> tuple[T, Carry]:
         params, arrays = task.start(phi)
@@ -95,6 +97,16 @@ class Unroll:
         counts, *columns = tf.unstack(sums, axis=1)
         return carry, {name: column / counts for name, column in zip(names, columns, strict=True)}
 
+    def advance_quietly(self, phi: NamedArrays, task: Task, carry: Carry, steps: Array) -> Carry:
+        """As `advance`, without curves. This loop is the quickest to compile and to run."""
+        end = carry.steps_taken + steps
+        (carry,) = tf.while_loop(
+            lambda carry: carry.steps_taken < end,
+            lambda carry: (self._step(phi, task, carry)[0],),
+            (carry,),
+        )
+        return carry
+
     def _step(self, phi: NamedArrays, task: Task, carry: Carry) -> tuple[Carry, NamedArrays]:
         with tf.GradientTape() as tape:
             tape.watch(carry.params)
@@ -108,7 +120,10 @@ class Unroll:
         if not self.second_order:
             seen_loss, gradients = tf.nest.map_structure(tf.stop_gradient, (loss, gradients))
         t = tf.cast(carry.steps_taken + 1, loss.dtype)
-        signal = Signal(gradients, t, tf.cast(self.total_steps, t.dtype), seen_loss)
+        length = tf.cast(self.total_steps, t.dtype)
+        if not self.rule.needs_total_steps:
+            length *= tf.cast(self.tells_length, t.dtype)
+        signal = Signal(gradients, t, length, seen_loss)
         params, state = self.rule.update(xp, phi, carry.state, carry.params, signal)
         after = Carry(params, state, carry.steps_taken + 1)
         return after, {"loss": loss, **self._readings(task, after, carry.params)}

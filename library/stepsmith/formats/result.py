@@ -81,7 +81,7 @@ class Protocol(Document):
     weights_step: int
     """The outer step of the φ that was chosen on validation."""
     gained_nothing: bool = False
-    """Whether no step of training improved on the φ of `init_from`, which is then the result."""
+    """Whether the job's start is its result, as validation showed no later φ to be as good."""
 
 
 class RunReport(Document):

@@ -16,7 +16,18 @@ Upgrade: TypeAlias = Callable[[dict[str, Any]], dict[str, Any]]
 def _from_0_1_0(spec: dict[str, Any]) -> dict[str, Any]:
     if spec["method"]["kind"] == "tensor_lstm":
         spec = spec | {"method": spec["method"] | {"kind": "tensor_lstm_v1"}}
+    if "workloads" in spec["task"]:
+        spec = spec | {"task": _with_workloads_of_0_1_0(spec["task"])}
     return spec
+
+
+def _with_workloads_of_0_1_0(task: dict[str, Any]) -> dict[str, Any]:
+    """Every run started fresh and knew its length, and built-in networks learned from images."""
+    added = {"data": "images", "start": "fresh"}
+    added_as_null = dict.fromkeys(["initialisation", "objective", "horizon", "examples"])
+    if "networks" in task:
+        task = task | {"networks": [each | added | added_as_null for each in task["networks"]]}
+    return task | {"unknown_length_share": 0.0}
 
 
 SPEC_UPGRADES: list[Upgrade] = [_from_0_1_0]

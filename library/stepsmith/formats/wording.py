@@ -37,7 +37,8 @@ def summary(result: "Result") -> str:
         sentence += f"; and {diverged} of its runs diverged"
     if result.protocol.gained_nothing:
         return (
-            f"Training gained nothing, so these are the weights that it started from. {sentence}."
+            "Training gained nothing that validation could show, "
+            f"so these are the weights that it started from. {sentence}."
         )
     return f"{sentence}."
 

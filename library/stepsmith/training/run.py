@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from functools import cached_property
 from importlib.metadata import version
 from itertools import count
 from typing import Any
@@ -24,7 +25,7 @@ from stepsmith.spec.methods import has_same_phi
 from stepsmith.training.journal import Journal
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.recipe import Recipe
-from stepsmith.training.study import StudyInputs
+from stepsmith.training.study import StudyInputs, Validation
 from stepsmith.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ class Run:
         self.trainer = Trainer(spec, study.family, self._executor, earlier)
         self._header = Header.of(spec, study.provenance.preprocessing)
         self._latest: TrainingState | None = None
+        self._start_competes = bool(spec.init_from) or study.has_usable_start
 
     def train(self, state: TrainingState | None = None) -> TrainingState:
         """Go on from a checkpoint, or from the start. However it ends, the best φ is kept."""
@@ -64,9 +66,8 @@ class Run:
             if outer.steps:
                 log.info("Training from step %d to %d on %s", state.step, outer.steps, self._device)
             try:
-                if self._spec.init_from and state.best is None:
-                    # The φ that it began with competes too, so that fine-tuning cannot lose it.
-                    state = self._validate(state)[0] if outer.steps else state
+                if self._start_competes:
+                    state = previous = self._held_against_start(state) if outer.steps else state
                     self._checkpoint(state)
                 while state.step < outer.steps:
                     previous, state = state, self._step(state, previous)
@@ -90,7 +91,8 @@ class Run:
         sizes, began, weights = self._spec.evaluation, time.monotonic(), self.weights(state)
         log.info("Testing the weights of step %d on %d tasks", weights.metadata.step, sizes.tasks)
         provenance, earlier = self.study.provenance, self._earlier
-        began_as_it = earlier is not None and has_same_phi(self._spec.method, earlier.header.method)
+        began_whole = earlier is None or has_same_phi(self._spec.method, earlier.header.method)
+        kept_start = self._start_competes and state.step > weights.metadata.step == 0
         protocol = Protocol(
             transductive=False,
             unseen_classes=provenance.unseen_classes,
@@ -99,7 +101,7 @@ class Run:
             split_digest=provenance.split_digest,
             tuning_tasks=sizes.tuning_tasks,
             weights_step=weights.metadata.step,
-            gained_nothing=began_as_it and state.step > weights.metadata.step == 0,
+            gained_nothing=began_whole and kept_start,
         )
         phis = {"learned": (state.best or state).phi, "untrained": self.trainer.untrained_phi()}
         phis |= {"start": earlier.phi} if earlier else {}
@@ -184,12 +186,37 @@ class Run:
         return state
 
     def _validate(self, state: TrainingState) -> tuple[TrainingState, dict[str, float]]:
-        means, merit = self.study.validate(self._executor, state.phi)
-        points = {f"validation_{name}": value for name, value in means.items()}
-        log.info("Step %d: %s", state.step, ", ".join(f"{k} {v:.4g}" for k, v in points.items()))
-        if state.best is None or merit > state.best.merit:
-            state = state._replace(best=Best(state.step, state.phi, merit))
-        return state, points
+        found = self._validation(state.step, state.phi)
+        is_best = state.best is None or found.merit > state.best.merit
+        if is_best and self._may_be_returned(found):
+            state = state._replace(best=Best(state.step, state.phi, found.merit))
+        return state, {f"validation_{name}": value for name, value in found.points.items()}
+
+    def _validation(self, step: int, phi: NamedArrays) -> Validation:
+        found = self.study.validate(self._executor, phi)
+        figures = ", ".join(f"validation_{k} {v:.4g}" for k, v in found.points.items())
+        log.info("Step %d: %s", step, figures)
+        return found
+
+    @cached_property
+    def _start(self) -> Validation:
+        """It follows from the spec, so a resumed job finds it again without a checkpoint's help."""
+        return self._validation(0, self.trainer.initial_state().phi)
+
+    def _may_be_returned(self, found: Validation) -> bool:
+        return not self._start_competes or self.study.may_replace_start(found, self._start)
+
+    def _held_against_start(self, state: TrainingState) -> TrainingState:
+        """With the start as the best φ, unless the checkpoint's may replace it.
+
+        That one is judged again, because an earlier release may have chosen it on less evidence.
+        """
+        best = state.best
+        if best and best.step and self._may_be_returned(self._validation(best.step, best.phi)):
+            return state
+        start = Best(0, self.trainer.initial_state().phi, self._start.merit)
+        # What has been evaluated was of the φ that was best before.
+        return state._replace(best=start, evaluated={} if best and best.step else state.evaluated)
 
     def _rates(self) -> str:
         """The fields that set the size of the outer and the inner steps."""

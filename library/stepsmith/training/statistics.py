@@ -9,12 +9,14 @@ from scipy.special import stdtrit
 from stepsmith.formats.result import Interval, Verdict
 
 
-def margin(variance: float, degrees_of_freedom: int) -> float:
-    """Half the width of Student's 95% interval, which stays honest for a handful of tasks."""
-    return float(stdtrit(degrees_of_freedom, 0.975) * np.sqrt(variance))
+def margin(variance: float, degrees_of_freedom: int, confidence: float = 0.95) -> float:
+    """Half the width of Student's interval, which stays honest for a handful of tasks."""
+    return float(stdtrit(degrees_of_freedom, (1 + confidence) / 2) * np.sqrt(variance))
 
 
-def interval(values: NDArray[Any], clusters: NDArray[Any] | None = None) -> Interval:
+def interval(
+    values: NDArray[Any], clusters: NDArray[Any] | None = None, confidence: float = 0.95
+) -> Interval:
     """Of the mean. Values with the same entry in `clusters` count as one observation."""
     if not len(values):
         return Interval(mean=np.nan, ci95=np.nan)
@@ -24,7 +26,7 @@ def interval(values: NDArray[Any], clusters: NDArray[Any] | None = None) -> Inte
     with np.errstate(invalid="ignore", divide="ignore"):
         sums = np.bincount(members, values - values.mean()) / len(values)
         variance = np.sum(sums**2) * len(sums) / np.float64(len(sums) - 1)
-    return Interval(mean=values.mean(), ci95=margin(variance, len(sums) - 1))
+    return Interval(mean=values.mean(), ci95=margin(variance, len(sums) - 1, confidence))
 
 
 def verdict(difference: Interval, higher_is_better: bool) -> Verdict:

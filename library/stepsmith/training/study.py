@@ -1,9 +1,9 @@
 """What a task kind gives a run: its tasks, its work, and its way to judge φ."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Executor, Work
@@ -32,15 +32,30 @@ class StudyInputs:
     """Long work items call this between their runs. It raises if the job must stop."""
 
 
+class Validation(NamedTuple):
+    points: dict[str, float]
+    """For the validation curves."""
+    merit: Merit
+    """φ is selected by this."""
+    runs: Sequence[NamedArrays] = ()
+    """One for each task, if `Study.may_replace_start` needs them."""
+
+
 class Study(ABC):
+    has_usable_start = False
+    """Whether φ is worth keeping before any training. That of `init_from` always is."""
     family: TaskFamily
     provenance: Provenance
     work: Work
     """Its `estimate` is an estimator's. The other items are for `validate` and `compare`."""
 
     @abstractmethod
-    def validate(self, executor: Executor, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
-        """The points for the validation curves, and the merit by which φ is selected."""
+    def validate(self, executor: Executor, phi: NamedArrays) -> Validation:
+        """The same φ always gets the same tasks, and so the same answer."""
+
+    def may_replace_start(self, later: Validation, start: Validation) -> bool:
+        """Whether a later φ may be returned in place of a usable start."""
+        return later.merit > start.merit
 
     @abstractmethod
     def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:

@@ -6,12 +6,14 @@ from stepsmith.core.parts import PARTS
 from stepsmith.data.images.catalog import STANDARD
 from stepsmith.data.images.facts import DatasetFacts
 from stepsmith.errors import Problem
-from stepsmith.kinds.optimizer.spec import BuiltInWorkloads, OptimizerTaskSpec
+from stepsmith.kinds.optimizer.spec import BuiltInWorkloads, NetworkChoice, OptimizerTaskSpec
 from stepsmith.resources.base import Resources
 from stepsmith.resources.naming import looked_up
 from stepsmith.spec.estimators import MAX_DIFFERENTIATED_STEPS, BackpropSpec
 from stepsmith.spec.job import JobSpec
 from stepsmith.spec.outer import FROM_THE_LEARNED_START
+
+_KINDS_FOR = {"text": ("mlp", "recurrent", "transformer"), "table": ("mlp", "regression")}
 
 
 def facts_of(task: BuiltInWorkloads, resources: Resources) -> list[DatasetFacts]:
@@ -24,7 +26,7 @@ def facts_of(task: BuiltInWorkloads, resources: Resources) -> list[DatasetFacts]
 def optimizer_problems(
     spec: JobSpec, task: OptimizerTaskSpec, resources: Resources
 ) -> Iterator[Problem]:
-    method, estimator, longest = spec.method, spec.estimator, task.horizon[1]
+    method, estimator, (shortest, longest) = spec.method, spec.estimator, task.all_horizons
     if spec.model is not None:
         yield Problem("model", "does not apply to an optimizer task; see task.networks")
     if method.adapt != "all":
@@ -38,18 +40,37 @@ def optimizer_problems(
             yield Problem("method.second_order", "applies to the estimator backprop only")
     elif estimator.truncation is None and longest > MAX_DIFFERENTIATED_STEPS:
         yield Problem("estimator.truncation", f"should be at most {MAX_DIFFERENTIATED_STEPS}")
-    elif estimator.truncation is None and longest != task.horizon[0]:
+    elif estimator.truncation is None and longest != shortest:
         yield Problem("estimator.truncation", "can be null only with a fixed task.horizon")
+    if spec.outer.steps and spec.outer.validation_tasks < 2:
+        yield Problem("outer.validation_tasks", "should be at least 2, to tell a gain from luck")
     if unfit := [name for name in spec.evaluation.baselines if name in FROM_THE_LEARNED_START]:
         yield Problem("evaluation.baselines", f"{unfit[0]} needs a φ that holds a start")
     if isinstance(task, BuiltInWorkloads):
-        if task.workloads < len(task.networks):
-            yield Problem("task.workloads", f"is fewer than the {len(task.networks)} networks")
-        elif unused := set(task.datasets) - set(map(task.dataset_for, range(task.workloads))):
-            yield Problem("task.workloads", f"is too few for any to use {min(unused)[:200]!r}")
-        for index, network in enumerate(task.networks):
-            if network.kind == "embedding" and network.depth:
-                yield Problem(f"task.networks.{index}.depth", "does not apply to an embedding")
-        for index, facts in enumerate(facts_of(task, resources)):
-            if empty := [part for part in PARTS if not facts.splits[part].examples]:
-                yield Problem(f"task.datasets.{index}", f"has too few images for a {empty[0]} part")
+        yield from _built_in_problems(task, resources)
+
+
+def _built_in_problems(task: BuiltInWorkloads, resources: Resources) -> Iterator[Problem]:
+    on_images = [n for n in range(task.workloads) if task.network_for(n).data == "images"]
+    if task.workloads < len(task.networks):
+        yield Problem("task.workloads", f"is fewer than the {len(task.networks)} networks")
+    elif on_images and (unused := set(task.datasets) - set(map(task.dataset_for, on_images))):
+        yield Problem("task.workloads", f"is too few for any to use {min(unused)[:200]!r}")
+    for index, network in enumerate(task.networks):
+        for field, fault in _network_faults(network):
+            yield Problem(f"task.networks.{index}.{field}", fault)
+    for index, facts in enumerate(facts_of(task, resources)):
+        if empty := [part for part in PARTS if not facts.splits[part].examples]:
+            yield Problem(f"task.datasets.{index}", f"has too few images for a {empty[0]} part")
+
+
+def _network_faults(network: NetworkChoice) -> Iterator[tuple[str, str]]:
+    if network.kind == "embedding" and network.depth:
+        yield "depth", "does not apply to an embedding"
+    if network.kind == "embedding" and network.start == "lora":
+        yield "start", "cannot be lora for an embedding, which has no kernel to adapt"
+    if network.data != "images":
+        if network.kind not in (kinds := _KINDS_FOR[network.data]):
+            yield "kind", f"should be one of {', '.join(kinds)} where data is {network.data}"
+        if network.image_size:
+            yield "image_size", f"does not apply where data is {network.data}"

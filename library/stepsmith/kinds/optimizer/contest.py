@@ -44,8 +44,8 @@ class Contest:
         if adam := entrants.get("adam"):
             for name, entrant in entrants.items():
                 self._race(name, entrant, adam)
-        workloads = [(n, self.family.workload(n).name) for n in self._workloads]
-        return comparison_of(entrants, workloads, self.family.spec.objective)
+        workloads = [(n, self.family.workload(n)) for n in self._workloads]
+        return comparison_of(entrants, workloads, self.family.spec.metric)
 
     def _tested(self, name: str) -> Entrant:
         log.info("Testing %s, at %d times the horizon", name, self.factor)
@@ -72,10 +72,12 @@ class Contest:
         return best
 
     def _race(self, name: str, entrant: Entrant, adam: Entrant) -> None:
-        goal = f"scores/{self.family.spec.objective}"
+        goals = [f"scores/{self.family.workload(n).objective}" for n in self._workloads]
         targets = {
             index: float(rival[goal])
-            for index, (run, rival) in enumerate(zip(entrant.runs, adam.runs, strict=True))
+            for index, (run, rival, goal) in enumerate(
+                zip(entrant.runs, adam.runs, goals, strict=True)
+            )
             if run[goal] <= rival[goal] and not run["diverged"]
         }
         # The whole run is known to get there. For Adam it is the measure.

@@ -64,5 +64,5 @@ class Evolution(Antithetic[EvolutionSpec]):
         self, phi: NamedArrays, index: int, memory: NamedArrays
     ) -> tuple[Estimate, NamedArrays]:
         task, (noise, pair) = self.sample(index), self._pair(phi, index)
-        ends = [self.stepper.run(each, task).params for each in pair]
+        ends = [self.stepper.final_params(each, task) for each in pair]
         return self._estimate(*self._scored(task, ends), noise), {}

@@ -1,4 +1,4 @@
-"""Optimizer tasks: train a fresh model, and be judged on its loss at the end."""
+"""Optimizer tasks: train a model, and be judged on its loss at the end."""
 
 import math
 import threading
@@ -34,6 +34,24 @@ class OptimizerTask(NamedTuple):
     """A permutation of the training examples."""
     held_out: Pairs
     horizon: Array
+    tells_length: Array
+
+    @classmethod
+    def drawn(
+        cls, rng: np.random.Generator, model: Model, batch_size: int, training: Pairs, horizon: int
+    ) -> "OptimizerTask":
+        """A run that holds nothing out, with a start and an order of its own."""
+        return cls(
+            model,
+            batch_size,
+            "training_loss",
+            [tf.constant(value) for value in model.initial_params(rng)],
+            training,
+            tf.constant(rng.permutation(training.size)),
+            held_out=training,
+            horizon=np.array(horizon, np.int32),
+            tells_length=np.array(True),
+        )
 
     def start(self, phi: NamedArrays) -> tuple[list[Array], None]:
         return self.initial_params, None
@@ -94,11 +112,13 @@ class OptimizerFamily:
         return {}
 
     def workload(self, number: int) -> PureWorkload:
-        with self._drawing:
-            if number not in self._workloads:
-                rng = generator(self._seed, "workload", number)
-                self._workloads[number] = self._draw(rng, number)
-            return self._workloads[number]
+        # Drawing may train a network, which runs on finished workloads need not wait for.
+        if number not in self._workloads:
+            with self._drawing:
+                if number not in self._workloads:
+                    rng = generator(self._seed, "workload", number)
+                    self._workloads[number] = self._draw(rng, number)
+        return self._workloads[number]
 
     def workload_number(self, part: Part, index: int) -> int:
         return index % self.spec.workloads + (self.spec.workloads if part == "test" else 0)
@@ -110,14 +130,14 @@ class OptimizerFamily:
         """Outside training a workload has one horizon, for which a baseline can be tuned."""
         workload, rng = self.workload(number), generator(self._seed, part, index)
         horizon_rng = rng if part == "train" else generator(self._seed, "horizon", number)
-        horizon, training = drawn(horizon_rng, self.spec.horizon), workload.examples["train"]
-        return OptimizerTask(
-            workload.model,
-            workload.batch_size,
-            self.spec.objective,
-            [tf.constant(value) for value in workload.model.initial_params(rng)],
-            training,
-            tf.constant(rng.permutation(training.size)),
-            workload.examples["test" if part == "test" else "validation"],
-            np.array(horizon, np.int32),
+        horizon, examples = drawn(horizon_rng, workload.horizon), workload.examples
+        task = OptimizerTask.drawn(
+            rng, workload.model, workload.batch_size, examples["train"], horizon
+        )
+        # The baselines' schedules know the length of a test run, so φ knows it too.
+        tells_length = part == "test" or rng.random() >= self.spec.unknown_length_share
+        return task._replace(
+            goal=workload.objective,
+            held_out=examples["test" if part == "test" else "validation"],
+            tells_length=np.array(tells_length),
         )

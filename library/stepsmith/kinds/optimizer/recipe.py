@@ -10,7 +10,12 @@ from stepsmith.formats.series import Metric
 from stepsmith.formats.weights import Header, Weights
 from stepsmith.kinds.optimizer.checks import optimizer_problems
 from stepsmith.kinds.optimizer.memory import workload_bytes
-from stepsmith.kinds.optimizer.spec import AnyOptimizerTaskSpec, BuiltInWorkloads, OptimizerTaskSpec
+from stepsmith.kinds.optimizer.spec import (
+    DEFAULT_NETWORKS,
+    AnyOptimizerTaskSpec,
+    BuiltInWorkloads,
+    OptimizerTaskSpec,
+)
 from stepsmith.resources.base import Resources
 from stepsmith.spec.draft import Draft, if_valid
 from stepsmith.spec.job import JobSpec
@@ -22,6 +27,10 @@ if TYPE_CHECKING:
     from stepsmith.training.study import Study, StudyInputs
 
 _OPTIMIZER_TASK: TypeAdapter[OptimizerTaskSpec] = TypeAdapter(AnyOptimizerTaskSpec)
+
+# The default outer rates. Steps that suit an untrained φ would undo what a trained one has learned.
+_EVOLUTION_RATE, _BACKPROP_RATE = 0.02, 0.01
+_TRAINED_RATE_FACTOR = 1 / 8
 
 
 class OptimizerRecipe(Recipe):
@@ -36,7 +45,7 @@ class OptimizerRecipe(Recipe):
     )
 
     def metric(self, task: Mapping[str, Any]) -> Metric:
-        name = f"log10_{task['objective']}"
+        name = _OPTIMIZER_TASK.validate_python(task).metric
         return Metric(name, name, higher_is_better=False)
 
     def fill_in(self, draft: Draft, resources: Resources, earlier: Header | None) -> None:
@@ -47,16 +56,20 @@ class OptimizerRecipe(Recipe):
         draft.fill("method", kind="tensor_lstm")
         is_coordinatewise = draft.peek("method", "kind") == "coordinate_lstm"
         draft.fill("estimator", kind="backprop" if is_coordinatewise else "es")
+        factor = _TRAINED_RATE_FACTOR if earlier else 1
         if draft.peek("estimator", "kind") == "backprop":
             draft.fill("estimator", truncation=20)
-            draft.fill("outer", steps=200, learning_rate=0.01, meta_batch=2)
+            draft.fill("outer", steps=200, learning_rate=factor * _BACKPROP_RATE, meta_batch=2)
         else:
-            draft.fill("outer", steps=200, learning_rate=0.02, meta_batch=8, clip_norm=None)
+            rate = factor * _EVOLUTION_RATE
+            draft.fill("outer", steps=200, learning_rate=rate, meta_batch=8, clip_norm=None)
         steps = if_valid(STEP_COUNT, draft.peek("method", "inner_steps"))
         if steps and steps <= MAX_INNER_STEPS:
             draft.fill("task", horizon=steps)
         if task := if_valid(_OPTIMIZER_TASK, draft.spec["task"]):
-            draft.fill("method", inner_steps=task.horizon[1])
+            if isinstance(task, BuiltInWorkloads):
+                draft.fill("task", networks=DEFAULT_NETWORKS[: task.workloads])
+            draft.fill("method", inner_steps=task.all_horizons[1])
             draft.fill("outer", validation_tasks=max(task.workloads, 8))
         draft.fill("outer", checkpoint_every=20)
         baselines = ["adam", "adafactor", "muon", "untrained"]
@@ -93,7 +106,12 @@ class OptimizerRecipe(Recipe):
         if changed & {"dataset", "family"}:
             return {name: task[name] for name in ("kind", "objective")}
         unwanted = {"horizon"} if "inner_steps" in changed else set()
-        return {name: value for name, value in task.items() if name not in unwanted}
+        kept = {name: value for name, value in task.items() if name not in unwanted}
+        # A horizon or an objective that the caller names holds for every network.
+        reset = dict.fromkeys((changed | unwanted) & {"horizon", "objective"})
+        if "networks" in kept:
+            kept["networks"] = [network | reset for network in kept["networks"]]
+        return kept
 
     def study(self, inputs: "StudyInputs") -> "Study":
         from stepsmith.kinds.optimizer.study import OptimizerStudy

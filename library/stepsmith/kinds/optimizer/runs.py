@@ -66,6 +66,7 @@ class Stepper:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
         self._whole = _ForEachWorkload(self._whole_run)
+        self._quiet = _ForEachWorkload(self._quiet_run)
         self._part = _ForEachWorkload(self._stretch)
 
     def run(self, phi: NamedArrays, task: OptimizerTask) -> Finish:
@@ -74,18 +75,30 @@ class Stepper:
         curves = {name: np.asarray(curve) for name, curve in curves.items()}  # waits for a GPU
         return Finish(params, curves, time.perf_counter() - began)
 
+    def final_params(self, phi: NamedArrays, task: OptimizerTask) -> list[Array]:
+        """Without the curves of `run`, which training and validation do not need."""
+        params: list[Array] = self._quiet(task, phi)
+        return params
+
     def first_carry(self, task: OptimizerTask) -> Carry:
-        return Unroll(self.rule, task.horizon).first_carry(task.initial_params)
+        return self._unroll(task).first_carry(task.initial_params)
 
     def advance(self, phi: NamedArrays, task: OptimizerTask, carry: Carry, steps: int) -> Carry:
         end: Carry = self._part(task, phi, carry, np.array(steps, np.int32))
         return end
 
+    def _unroll(self, task: OptimizerTask, take_readings: bool = False) -> Unroll:
+        return Unroll(
+            self.rule, task.horizon, take_readings=take_readings, tells_length=task.tells_length
+        )
+
     def _whole_run(self, task: OptimizerTask, phi: NamedArrays) -> tuple[list[Array], NamedArrays]:
-        unroll = Unroll(self.rule, task.horizon, take_readings=True)
-        start = self.first_carry(task)
+        unroll, start = self._unroll(task, take_readings=True), self.first_carry(task)
         end, curves = unroll.advance_in_bins(phi, task, start, task.horizon, CURVE_POINTS)
         return end.params, curves
 
+    def _quiet_run(self, task: OptimizerTask, phi: NamedArrays) -> list[Array]:
+        return self._stretch(task, phi, self.first_carry(task), task.horizon).params
+
     def _stretch(self, task: OptimizerTask, phi: NamedArrays, carry: Carry, steps: Array) -> Carry:
-        return Unroll(self.rule, task.horizon).advance_in_bins(phi, task, carry, steps, 1)[0]
+        return self._unroll(task).advance_quietly(phi, task, carry, steps)

@@ -12,13 +12,15 @@ from pydantic import (
     WrapValidator,
 )
 
-from stepsmith.spec.base import Integer, Name, Section, TaskSpec, or_alone
+from stepsmith.spec.base import Integer, Name, Number, Section, TaskSpec, or_alone
 from stepsmith.spec.methods import MAX_INNER_STEPS
 
 NetworkKind = Literal[
     "mlp", "convnet", "autoencoder", "transformer", "recurrent", "regression", "embedding"
 ]
 Objective = Literal["training_loss", "held_out_loss"]
+Start = Literal["fresh", "warm", "fine_tune", "lora"]
+Initialisation = Literal["keras", "pytorch", "he"]
 FAMILY_NAME = r"^[A-Za-z0-9_.-]{1,100}$"
 
 
@@ -42,6 +44,23 @@ Widths = Annotated[Range, _range_within(4, 1024)]
 Depths = Annotated[Range, _range_within(1, 8)]
 BatchSizes = Annotated[Range, _range_within(1, 4096)]
 ImageSizes = Annotated[Range, _range_within(4, 64)]
+Horizons = Annotated[Range, _range_within(1, MAX_INNER_STEPS)]
+ExampleCounts = Annotated[Range, _range_within(16, 1_000_000)]
+
+CONTEXT, VOCABULARY = 8, (100, 300)
+"""Of generated text: the tokens that a model reads, and the words of a language."""
+
+DEFAULT_NETWORKS: list[Any] = [
+    "mlp",
+    "convnet",
+    "transformer",
+    {"kind": "mlp", "start": "fine_tune"},
+    "autoencoder",
+    {"kind": "mlp", "start": "warm"},
+    {"kind": "mlp", "start": "lora"},
+    "embedding",
+]
+"""Every start is among them, so that a default job cannot unlearn how to treat trained weights."""
 
 
 class NetworkChoice(Section):
@@ -49,6 +68,18 @@ class NetworkChoice(Section):
 
     kind: NetworkKind
     """The family. A range that is left `null` is the task's."""
+    data: Literal["images", "text", "table"] = "images"
+    """The task's datasets, generated text, or a generated table."""
+    start: Start = "fresh"
+    """The weights that a run starts from: random, or [trained](methods.md#starts)."""
+    initialisation: Initialisation | None = None
+    """Whose random weights. `pytorch` has embeddings of unit variance. `null` draws one."""
+    objective: Objective | None = None
+    """`null` is `held_out_loss` for `fine_tune` and `lora`, and otherwise the task's."""
+    horizon: Horizons | None = None
+    """Steps in a run."""
+    examples: ExampleCounts | None = None
+    """Training examples, including those that a trained start has used up."""
     width: Widths | None = None
     """Units in a layer."""
     depth: Depths | None = None
@@ -65,10 +96,27 @@ class OptimizerTaskSpec(TaskSpec):
     """How many models, each with its data and batch size, are drawn for training."""
     batch_size: BatchSizes = (16, 128)
     """Examples in an inner step."""
-    horizon: Annotated[Range, _range_within(1, MAX_INNER_STEPS)] = (50, 400)
+    horizon: Horizons = (50, 400)
     """Steps in a run."""
     objective: Objective = "training_loss"
     """The loss at the end of a run that φ learns to lower, and is judged by."""
+    unknown_length_share: Number = Field(0.25, ge=0, le=1)
+    """The share of training and validation runs whose length `tensor_lstm` is not told."""
+
+    @property
+    def all_horizons(self) -> Range:
+        """The shortest and the longest run of any workload."""
+        return self.horizon
+
+    @property
+    def objectives(self) -> set[Objective]:
+        """Those that any workload has."""
+        return {self.objective}
+
+    @property
+    def metric(self) -> str:
+        """`final_loss` stands for each workload's own objective, where they differ."""
+        return f"log10_{'final_loss' if len(self.objectives) > 1 else min(self.objectives)}"
 
 
 class BuiltInWorkloads(OptimizerTaskSpec):
@@ -77,20 +125,37 @@ class BuiltInWorkloads(OptimizerTaskSpec):
     datasets: list[Name] = Field(["digits"], min_length=1, max_length=16)
     """Built-in names or uploads' ids. `stepsmith.train` takes paths too."""
     networks: list[Annotated[NetworkChoice, or_alone("kind", NetworkChoice)]] = Field(
-        ["mlp", "convnet", "autoencoder", "transformer"],
+        DEFAULT_NETWORKS,
         min_length=1,
-        max_length=32,
+        max_length=64,
         validate_default=True,
     )
-    """Workloads take turns over these."""
+    """Workloads take turns over these. With fewer workloads, the default is cut short."""
     width: Widths = (16, 64)
     """Units in a layer."""
     depth: Depths = (1, 2)
     """Hidden layers, or blocks."""
     image_size: ImageSizes = (8, 12)
     """The side that images are shrunk to. They are never enlarged."""
-    examples: Annotated[Range, _range_within(16, 1_000_000)] = (1000, 20_000)
+    examples: ExampleCounts = (1000, 20_000)
     """Training examples, or all that the dataset has."""
+
+    @property
+    def all_horizons(self) -> Range:
+        lows, highs = zip(*(self.range_for(x, "horizon") for x in self.networks), strict=True)
+        return min(lows), max(highs)
+
+    @property
+    def objectives(self) -> set[Objective]:
+        return set(map(self.objective_for, self.networks))
+
+    def objective_for(self, network: NetworkChoice) -> Objective:
+        # Even wiped weights learn a few examples by heart, so only held-out ones show the damage.
+        has_few_examples = network.start in ("fine_tune", "lora")
+        return network.objective or ("held_out_loss" if has_few_examples else self.objective)
+
+    def network_for(self, workload: int) -> NetworkChoice:
+        return self.networks[workload % len(self.networks)]
 
     def dataset_for(self, workload: int) -> str:
         """Shifted in each round over the networks, so that every network meets every dataset."""

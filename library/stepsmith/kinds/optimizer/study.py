@@ -19,24 +19,27 @@ from stepsmith.kinds.optimizer.evolution import Evolution
 from stepsmith.kinds.optimizer.family import OptimizerFamily
 from stepsmith.kinds.optimizer.persistent import PersistentEvolution
 from stepsmith.kinds.optimizer.runs import Scorer, Stepper
+from stepsmith.kinds.optimizer.selection import is_no_worse
 from stepsmith.kinds.optimizer.spec import BuiltInWorkloads, OwnWorkloads
+from stepsmith.kinds.optimizer.summary import clusters_of
 from stepsmith.kinds.optimizer.trials import Trials
 from stepsmith.kinds.optimizer.truncated import TruncatedBackprop
-from stepsmith.kinds.optimizer.workloads.built_in import BuiltInDrawer, for_classifying
+from stepsmith.kinds.optimizer.workloads.built_in import BuiltInDrawer
+from stepsmith.kinds.optimizer.workloads.images import for_classifying
 from stepsmith.resources.history import Use
 from stepsmith.resources.screening import screened
 from stepsmith.rules import rule_for
 from stepsmith.spec.estimators import BackpropSpec, EvolutionSpec, PersistentEvolutionSpec
 from stepsmith.spec.outer import LONG_HORIZON_FACTOR
-from stepsmith.training.baselines import Merit
 from stepsmith.training.estimator import Estimator
 from stepsmith.training.journal import Journal
 from stepsmith.training.provenance import Provenance
-from stepsmith.training.study import Study, StudyInputs
+from stepsmith.training.study import Study, StudyInputs, Validation
 
 
 class OptimizerStudy(Study):
     family: OptimizerFamily
+    has_usable_start = True
 
     def __init__(self, inputs: StudyInputs) -> None:
         self._spec = spec = inputs.spec
@@ -47,15 +50,23 @@ class OptimizerStudy(Study):
         trials = Trials(self.family, stepper, scorer, inputs.on_progress)
         self.work = {"estimate": estimator.estimate, **trials.work}
 
-    def validate(self, executor: Executor, phi: NamedArrays) -> tuple[dict[str, float], Merit]:
+    def validate(self, executor: Executor, phi: NamedArrays) -> Validation:
         """Where most runs diverge there is no loss to state, and it is NaN."""
         items = [{"index": index} for index in range(self._spec.outer.validation_tasks)]
         runs = list(executor.map("validate", phi, items))
         if 2 * sum(run["diverged"] for run in runs) > len(runs):
-            return {"loss": math.nan}, (-math.inf, -math.inf)
+            return Validation({"loss": math.nan}, (-math.inf, -math.inf), runs)
         mean = float(np.mean([run["log_goal"] for run in runs]))
         merit = -mean / math.log(10)
-        return {"loss": float(np.float32(math.exp(mean)))}, (merit, merit)
+        return Validation({"loss": float(np.float32(math.exp(mean)))}, (merit, merit), runs)
+
+    def may_replace_start(self, later: Validation, start: Validation) -> bool:
+        """A few workloads, whose losses swing widely, can give a better mean by luck."""
+        outer, tasks = self._spec.outer, range(len(later.runs))
+        clusters = clusters_of([self.family.workload_number("validation", n) for n in tasks])
+        tries = math.ceil(outer.steps / outer.validate_every)
+        is_ahead = super().may_replace_start(later, start)
+        return is_ahead and is_no_worse(later.runs, start.runs, clusters, tries)
 
     def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:
         sizes = self._spec.evaluation
@@ -110,7 +121,9 @@ def _family_of(inputs: StudyInputs) -> tuple[OptimizerFamily, Provenance]:
     use = Use(
         trains=spec.outer.steps > 0,
         judged_parts=("validation", "test"),
-        is_scored_on_test_images=task.objective == "held_out_loss",
+        is_scored_on_test_images=any(
+            x.data == "images" and task.objective_for(x) == "held_out_loss" for x in task.networks
+        ),
         keeps_the_split=False,
         must_finish=resources.must_finish,
     )

@@ -19,6 +19,7 @@ from stepsmith.formats.result import (
 )
 from stepsmith.kinds.optimizer.spec import Objective
 from stepsmith.kinds.optimizer.trials import Classic
+from stepsmith.kinds.optimizer.workloads.base import PureWorkload
 from stepsmith.training.baselines import VARIANTS
 from stepsmith.training.statistics import interval, verdict
 
@@ -36,27 +37,36 @@ class Entrant(NamedTuple):
     def column(self, name: str) -> NDArray[Any]:
         return np.array([run[name] for run in self.runs])
 
+    def losses(self, which: Sequence[Objective], prefix: str = "") -> NDArray[Any]:
+        """`which` names a loss for each task."""
+        return np.array([run[prefix + name] for run, name in zip(self.runs, which, strict=True)])
+
+
+def clusters_of(workloads: Sequence[int]) -> NDArray[Any]:
+    """Runs on one workload are alike, so each workload counts once. One alone speaks for itself."""
+    return np.array(workloads) if len(set(workloads)) > 1 else np.arange(len(workloads))
+
 
 def comparison_of(
-    entrants: Mapping[str, Entrant], workloads: Sequence[tuple[int, str]], goal: Objective
+    entrants: Mapping[str, Entrant], workloads: Sequence[tuple[int, PureWorkload]], metric: str
 ) -> Comparison:
-    """`workloads` are the number and the name of each task's."""
+    """`workloads` are each task's, with their numbers."""
     learned, adam = entrants[LEARNED], entrants.get("adam")
-    # Runs on one workload are alike, so each workload counts once. One alone speaks for itself.
-    numbers = np.array([number for number, _ in workloads])
-    clusters = numbers if len(set(numbers)) > 1 else np.arange(len(numbers))
+    clusters = clusters_of([number for number, _ in workloads])
+    measures = {f"log10_{which}": [which] * len(workloads) for which in get_args(Objective)}
+    measures[metric] = [workload.objective for _, workload in workloads]
 
-    def difference(entrant: Entrant, which: str) -> Interval:
-        ours, theirs = (each.column(f"scores/{which}") for each in (learned, entrant))
+    def difference(entrant: Entrant, which: Sequence[Objective]) -> Interval:
+        ours, theirs = (each.losses(which, "scores/") for each in (learned, entrant))
         return interval(np.log10(ours / theirs), clusters)
 
     def baseline(name: str, entrant: Entrant) -> Baseline:
-        differences = {f"log10_{x}": difference(entrant, x) for x in get_args(Objective)}
-        gap = differences.pop(f"log10_{goal}")
+        differences = {key: difference(entrant, which) for key, which in measures.items()}
+        gap = differences.pop(metric)
         found = verdict(gap, higher_is_better=False)
         is_less_safe = learned.column("diverged").sum() > entrant.column("diverged").sum()
         return Baseline(
-            **dict(_described(entrant, adam, clusters, goal)),
+            **dict(_described(entrant, adam, clusters, measures, metric)),
             name=name,
             settings=_settings(name, entrant),
             difference=gap,
@@ -66,11 +76,11 @@ def comparison_of(
 
     return Comparison(
         tasks=len(workloads),
-        learned=_described(learned, adam, clusters, goal),
+        learned=_described(learned, adam, clusters, measures, metric),
         baselines=[baseline(name, each) for name, each in entrants.items() if name != LEARNED],
         details=[
             TaskReport(
-                workload=workload,
+                workload=workload.name,
                 steps=int(learned.runs[n]["steps"]),
                 runs={name: _report(each, n) for name, each in entrants.items()},
             )
@@ -80,15 +90,19 @@ def comparison_of(
 
 
 def _described(
-    entrant: Entrant, adam: Entrant | None, clusters: NDArray[Any], goal: Objective
+    entrant: Entrant,
+    adam: Entrant | None,
+    clusters: NDArray[Any],
+    measures: Mapping[str, Sequence[Objective]],
+    metric: str,
 ) -> Contender:
     is_sound = ~entrant.column("diverged")
     scores = {
-        f"log10_{which}": interval(np.log10(entrant.column(which)[is_sound]), clusters[is_sound])
-        for which in get_args(Objective)
+        key: interval(np.log10(entrant.losses(which)[is_sound]), clusters[is_sound])
+        for key, which in measures.items()
     }
     return Contender(
-        **dict(scores.pop(f"log10_{goal}")),
+        **dict(scores.pop(metric)),
         diverged=np.count_nonzero(~is_sound),
         other_scores=scores,
         curves=_mean_curves(entrant.runs),

@@ -47,9 +47,10 @@ class Trials:
 
     def _validate(self, phi: NamedArrays, index: int) -> NamedArrays:
         task, scorer = self._family.sample("validation", index), self._scorer
-        params = self._run(phi, None, task).params
+        self._on_progress()
+        params = self._stepper.final_params(phi, task)
         return {
-            "log_goal": scorer.log_goal(task, params, scorer.first_loss(task, task.goal)),
+            "log_goal": scorer.log_goal(task, params, self._ceiling(task, task.goal)),
             "diverged": not scorer.loss(task, params, "training_loss")
             <= self._ceiling(task, "training_loss"),
         }
@@ -125,8 +126,8 @@ class Trials:
         self, phi: NamedArrays, classic: Classic | None, task: OptimizerTask
     ) -> tuple[float, float]:
         """And the seconds that the run took."""
-        finish, first = self._run(phi, classic, task), self._scorer.first_loss(task, task.goal)
-        return self._scorer.log_goal(task, finish.params, first), finish.seconds
+        finish, ceiling = self._run(phi, classic, task), self._ceiling(task, task.goal)
+        return self._scorer.log_goal(task, finish.params, ceiling), finish.seconds
 
     def _run(self, phi: NamedArrays, classic: Classic | None, task: OptimizerTask) -> Any:
         self._on_progress()

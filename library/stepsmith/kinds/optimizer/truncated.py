@@ -23,7 +23,11 @@ class TruncatedBackprop:
         self._unroll, self._length, self._sample = unroll, window, sample
         self._window: Callable[..., tuple[Estimate, Carry]] = fastest(
             lambda phi, task, carry: differentiated(
-                replace(unroll, total_steps=task.horizon), phi, task, carry, window
+                replace(unroll, total_steps=task.horizon, tells_length=task.tells_length),
+                phi,
+                task,
+                carry,
+                window,
             ),
             device,
         )

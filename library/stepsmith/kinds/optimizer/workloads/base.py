@@ -1,16 +1,16 @@
 """A workload as runs need it: a pure model, and examples that are ready for it."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stepsmith.core.arrays import Array
-from stepsmith.core.parts import Part
+from stepsmith.core.parts import PARTS, Part, in_turns
 from stepsmith.core.runtime import tf
-from stepsmith.kinds.optimizer.spec import Range
+from stepsmith.kinds.optimizer.spec import Objective, Range
 
 SCORED_EXAMPLES = 2048
 """The most that a run's final loss is measured on."""
@@ -27,6 +27,16 @@ class Pairs(NamedTuple):
     @property
     def size(self) -> int:
         return int(self.targets.shape[0])
+
+
+Parts: TypeAlias = dict[Part, Pairs]
+
+
+class Problem(NamedTuple):
+    parts: Parts
+    outputs: int
+    categories: tuple[int, ...] = ()
+    """How many each of a table's first columns has."""
 
 
 class Model(Protocol):
@@ -50,9 +60,24 @@ class PureWorkload(NamedTuple):
     name: str
     model: Model
     batch_size: int
-    examples: dict[Part, Pairs]
+    examples: Parts
+    horizon: Range
+    objective: Objective
 
 
 def drawn(rng: np.random.Generator, ends: Range) -> int:
     low, high = ends
     return min(int(math.exp(rng.uniform(math.log(low), math.log(high + 1))) + 1e-9), high)
+
+
+def one_of(rng: np.random.Generator, *choices: Any) -> Any:
+    return choices[rng.integers(len(choices))]
+
+
+def split(pairs: Pairs) -> Parts:
+    wanted = in_turns(pairs.size)
+    return {part: Pairs(*(array[wanted[part]] for array in pairs)) for part in PARTS}
+
+
+def mapped(parts: Parts, change: Callable[[NDArray[Any], NDArray[Any]], Pairs]) -> Parts:
+    return {part: change(*pairs) for part, pairs in parts.items()}

@@ -3,11 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stepsmith.core.arrays import Array, Shape
 from stepsmith.core.normalisation import layer_norm
 from stepsmith.core.runtime import tf, xp
+from stepsmith.kinds.optimizer.spec import Initialisation
 
 _NORM_EPSILON = 1e-5
 
@@ -20,13 +24,16 @@ class Initial(NamedTuple):
     deviation: float
     is_table: bool = False
 
+    def drawn(self, rng: np.random.Generator) -> NDArray[Any]:
+        return rng.normal(self.mean, self.deviation, self.shape).astype(np.float32)
+
 
 class Style(NamedTuple):
     """What differs between people's models of one kind and size."""
 
     activation: Literal["relu", "silu", "tanh"]
     norm: Literal["none", "layer", "batch"]
-    start: Literal["keras", "pytorch", "he"]
+    start: Initialisation
     residual: bool
 
 

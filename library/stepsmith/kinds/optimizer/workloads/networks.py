@@ -17,6 +17,7 @@ from stepsmith.kinds.optimizer.workloads.base import Pairs
 from stepsmith.kinds.optimizer.workloads.layers import Initial, Layers, Style
 
 _HEAD_SIZE = 8
+_CATEGORY_WIDTH = 4
 
 
 @dataclass(frozen=True)
@@ -28,19 +29,19 @@ class BuiltInNetwork:
     inputs: Shape
     outputs: int
     """Classes, tokens or numbers to predict; for `embedding`, the rows of each table."""
+    reads_tokens: bool = False
+    categories: tuple[int, ...] = ()
+    """How many each of the first input columns has."""
 
     suits_xla = True  # these are small, so most of a plain graph's time would go between its steps
 
     def initial_params(self, rng: np.random.Generator) -> list[NDArray[Any]]:
-        return [
-            rng.normal(mean, deviation, shape).astype(np.float32)
-            for shape, mean, deviation, _ in self._initials
-        ]
+        return [each.drawn(rng) for each in self.initials]
 
     @property
     def embeddings_and_head(self) -> frozenset[int]:
-        head = len(self._initials) - 2  # Its bias comes last.
-        return frozenset(n for n, x in enumerate(self._initials) if x.is_table or n == head)
+        head = len(self.initials) - 2  # Its bias comes last.
+        return frozenset(n for n, x in enumerate(self.initials) if x.is_table or n == head)
 
     def loss(
         self, params: Sequence[Array], batch: Pairs, step: Array, held_out: bool = False
@@ -52,7 +53,7 @@ class BuiltInNetwork:
         return tf.reduce_mean((outputs - batch.targets) ** 2)
 
     @cached_property
-    def _initials(self) -> list[Initial]:
+    def initials(self) -> list[Initial]:
         """Found by running the network once."""
         initials = []
 
@@ -60,7 +61,7 @@ class BuiltInNetwork:
             initials.append(initial)
             return tf.zeros(initial.shape)
 
-        takes_ids = self.kind in ("transformer", "embedding")
+        takes_ids = self.reads_tokens or self.kind == "embedding"
         example = tf.zeros((1, *self.inputs), tf.int32 if takes_ids else tf.float32)
         self._outputs(Layers(self.style, take), example)
         return initials
@@ -71,7 +72,20 @@ class BuiltInNetwork:
                 tf.gather(layers.table(self.outputs, self.width), x[:, n]) for n in (0, 1)
             )
             return tf.reduce_sum(left * right, 1, keepdims=True)
-        return layers.dense(getattr(self, f"_{self.kind}")(layers, x), self.outputs)
+        features = getattr(self, f"_{self.kind}")(layers, self._embedded(layers, x))
+        return layers.dense(features, self.outputs)
+
+    def _embedded(self, layers: Layers, x: Array) -> Array:
+        """With a vector in place of each token or category."""
+        if self.reads_tokens:
+            # An MLP joins the vectors of all its tokens, so each is narrower.
+            width = max(2, self.width // 4) if self.kind == "mlp" else self.width
+            return tf.gather(layers.table(self.outputs, width), x)
+        vectors = [
+            tf.gather(layers.table(size, _CATEGORY_WIDTH), tf.cast(x[:, column], tf.int32))
+            for column, size in enumerate(self.categories)
+        ]
+        return tf.concat([*vectors, x[:, len(vectors) :]], 1) if vectors else x
 
     def _mlp(self, layers: Layers, x: Array) -> Array:
         return layers.hidden(_flat(x), [self.width] * self.depth)
@@ -90,7 +104,7 @@ class BuiltInNetwork:
         return layers.hidden(_flat(x), [self.width])
 
     def _recurrent(self, layers: Layers, x: Array) -> Array:
-        """GRU layers read the image row by row."""
+        """GRU layers read an image row by row, or predict after each token of a text."""
         rows, width = tf.unstack(tf.reshape(x, [*x.shape[:2], -1]), axis=1), self.width
         for _ in range(self.depth):
             gates = tf.split(layers.dense(tf.concat(rows, 0), 3 * width), len(rows))
@@ -103,13 +117,12 @@ class BuiltInNetwork:
                 (xz, xr, xn), (hz, hr, hn) = tf.split(from_row, 3, 1), tf.split(h @ recurrent, 3, 1)
                 h += tf.sigmoid(xz + hz) * (tf.tanh(xn + tf.sigmoid(xr + hr) * hn) - h)
                 rows.append(h)
-        return h
+        return tf.reshape(tf.stack(rows, 1), [-1, width]) if self.reads_tokens else h
 
-    def _transformer(self, layers: Layers, tokens: Array) -> Array:
+    def _transformer(self, layers: Layers, x: Array) -> Array:
         """Causal, with normalisation first. Gives [examples × positions, width]."""
-        length, heads = tokens.shape[1], math.ceil(self.width / _HEAD_SIZE / 2)
+        length, heads = x.shape[1], math.ceil(self.width / _HEAD_SIZE / 2)
         size = self.width // heads
-        x = tf.gather(layers.table(self.outputs, self.width), tokens)
         x = tf.reshape(x + layers.table(length, self.width), [-1, self.width])
         future = tf.constant(np.triu(np.full((length, length), -1e4), 1), x.dtype)
         for _ in range(self.depth):

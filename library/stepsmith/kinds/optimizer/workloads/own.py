@@ -88,6 +88,8 @@ def own_workload(
         KerasModel(workload, training.at([0]).inputs),
         batch_size,
         examples,
+        task.horizon,
+        task.objective,
     )
 
 

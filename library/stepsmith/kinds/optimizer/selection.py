@@ -1,0 +1,28 @@
+"""Whether validation shows a φ to be at least as good as the one that its job started from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepsmith.core.arrays import NamedArrays
+from stepsmith.training.statistics import interval
+
+_RISK = 0.05
+"""The chance that any φ of a job passes by luck."""
+
+
+def is_no_worse(
+    runs: Sequence[NamedArrays], starts: Sequence[NamedArrays], clusters: NDArray[Any], tries: int
+) -> bool:
+    """`runs` and `starts` are paired by task. `tries` is how many φ the job validates."""
+    pairs = list(zip(runs, starts, strict=True))
+    if any(run["diverged"] and not start["diverged"] for run, start in pairs):
+        return False
+    gains = np.array([start["log_goal"] - run["log_goal"] for run, start in pairs])
+    # One huge gain would widen the interval until it hid steady gains on all the other workloads.
+    # The cap only lowers gains, and leaves losses whole, so what it shows holds for the true mean.
+    capped = np.minimum(gains, 2 * np.median(np.abs(gains)))
+    # Only the interval's lower end matters, and the tries share the risk (Bonferroni).
+    return interval(capped, clusters, confidence=1 - 2 * _RISK / tries).low >= 0
