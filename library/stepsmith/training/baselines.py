@@ -13,7 +13,7 @@ Merit: TypeAlias = tuple[float, float]
 """Greater is better: the metric, and then the loss to break ties."""
 
 TUNED_MOMENTS = {"beta_1": 0.8, "beta_2": 0.98}
-"""Adam's and Muon's best on the development suite, by `benchmarks/tune_rivals.py`."""
+"""Adam's and Muon's best on the development suite."""
 
 LOWEST_EXPONENT, _HIGHEST_EXPONENT = -7.0, 2.0
 USUAL_TRIES = 6
