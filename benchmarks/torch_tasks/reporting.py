@@ -16,22 +16,22 @@ _PRODUCTS = 27
 
 @cache
 def _last_years_model() -> nn.Module:
-    model = partial(models.mlp, 56, 64, 64, 1, activation=nn.GELU)
-    task = replace(_WARM_START, data=partial(sources.hires_of, 2011), model=model)
+    model = partial(models.mlp, 56, 32, 32, 1, activation=nn.GELU)
+    task = replace(_WARM_START, data=sources.first_years_hires, model=model)
     training, steps = Training(task, seed=0), 1500
     training.advance(adamw(training.model, steps, rate=0.01), steps)
     return training.model
 
 
 _WARM_START = Task(
-    "Warm start on a new year's hires",
-    partial(sources.hires_of, 2012),
+    "Warm start, with a second year of hires",
+    sources.hires,
     lambda: deepcopy(_last_years_model()),
     mse_loss,
     batch_size=256,
-    steps=4500,
-    scored_batches=32,
-    first_rate=0.01,
+    steps=6000,
+    scored_batches=48,
+    first_rate=0.02,
 )
 
 FROM_THE_HUB = [

@@ -144,26 +144,30 @@ def raw_wines() -> Data:
     return split(*shuffled(_numbers(rows, inputs), _numbers(rows, [target])))
 
 
-def _hires() -> tuple[Tensor, Tensor, Tensor]:
-    """Each hour's calendar and weather, its count of hires, and its year."""
+def _hires() -> Examples:
+    """Each hour's calendar and weather, and its count of hires."""
     rows = _rows("hires")
     calendar = _numbers(rows, ["mnth", "hr", "weekday", "weathersit"]).long()
     rest = _numbers(rows, ["yr", "holiday", "workingday", "temp", "atemp", "hum", "windspeed"])
     x = torch.column_stack([*map(torch.nn.functional.one_hot, calendar.T), rest])
-    return x, _numbers(rows, ["cnt"]), rest[:, 0]
+    return x, _numbers(rows, ["cnt"])
 
 
 @cache
-def hires_of(year: int) -> Data:
-    x, counts, years = _hires()
-    chosen = years == year - 2011
-    return split(*shuffled(x[chosen], counts[chosen].log()))
+def hires() -> Data:
+    """Two years of hours. The year is the seventh column from the end."""
+    x, counts = _hires()
+    return split(*shuffled(x, counts.log()))
+
+
+def first_years_hires() -> Data:
+    return Data(*((x[x[:, -7] == 0], y[x[:, -7] == 0]) for x, y in hires()[:2]))
 
 
 @cache
 def hire_histories() -> Data:
     """A day of counts and weather, and the counts of the next six hours."""
-    x, counts, _ = _hires()
+    x, counts = _hires()
     series = standardised(torch.column_stack([counts.sqrt(), x[:, -5:]]))
     windows = series.unfold(0, 30, 1).transpose(1, 2)
     return split(windows[:, :24], windows[:, 24:, 0])
