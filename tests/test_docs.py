@@ -91,7 +91,7 @@ def test_the_library_guide_runs_from_top_to_bottom(tmp_path, monkeypatch):
 
 
 def test_the_optimizer_guide(shell, capsys):
-    in_keras, in_torch, own_family = blocks("optimizer.md", "python")
+    in_keras, in_torch, *_, own_family = blocks("optimizer.md", "python")
     exec(in_keras, names := {})
     first, *_, last = names["model"].history.history["loss"]
     assert last < first / 2

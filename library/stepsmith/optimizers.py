@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import keras
@@ -162,10 +163,18 @@ class LearnedOptimizer(RuleOptimizer):
         self._is_scheduled = isinstance(learning_rate, LearningRateSchedule)
         if self._is_scheduled:
             notices.warn_of_a_schedule("learning_rate", exported)
-            peak = max(float(learning_rate(step)) for step in _SAMPLED_STEPS)
-        else:
-            peak = float(keras.ops.convert_to_numpy(self.learning_rate))
-        notices.warn_of_a_habitual_rate("learning_rate", peak)
+        self._rate_watch = notices.RateWatch("learning_rate")
+        self._watch(learning_rate)
+
+    @property
+    def learning_rate(self) -> Any:
+        return super().learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, rate: Any) -> None:
+        """Callbacks such as `LearningRateScheduler` set it."""
+        keras.optimizers.Optimizer.learning_rate.fset(self, rate)
+        self._watch(rate)
 
     @property
     def total_steps(self) -> int | None:
@@ -202,6 +211,12 @@ class LearnedOptimizer(RuleOptimizer):
         super().load_own_variables(saved)
         if self._given_steps:
             self._horizon.assign(self._given_steps)
+
+    def _watch(self, rate: Any) -> None:
+        if isinstance(rate, LearningRateSchedule):
+            rate = max(float(rate(step)) for step in _SAMPLED_STEPS)
+        if isinstance(rate, Real):
+            self._rate_watch.see(float(rate))
 
     def _plan_for(self, steps: int | None) -> None:
         """Apart from the setter, which TensorFlow skips when the value is the present one."""

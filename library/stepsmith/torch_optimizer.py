@@ -46,6 +46,7 @@ class LearnedOptimizer(torch.optim.Optimizer):
     ) -> None:
         self._use(ExportedPhi(method, phi))
         self._given_steps = self._exported.checked_steps(total_steps)
+        self._rate_watch = notices.RateWatch("lr")
         options = {"lr": lr, "weight_decay": weight_decay, "stack_axis": stack_axis}
         super().__init__(params, {**options, "total_steps": self._given_steps, "step": 0})
         # OneCycleLR and CyclicLR refuse an optimizer without this key. φ chooses its own momentum.
@@ -67,7 +68,7 @@ class LearnedOptimizer(torch.optim.Optimizer):
         except InputError:
             self.param_groups.pop()
             raise
-        notices.warn_of_a_habitual_rate("lr", float(param_group["lr"]))
+        self._rate_watch.see(param_group["lr"])
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
@@ -78,7 +79,7 @@ class LearnedOptimizer(torch.optim.Optimizer):
             for param in group["params"]
             if param.grad is not None and param.numel()
         ]
-        self._notice_a_scheduler()
+        self._watch_the_rates()
         self._run["step"] += 1
         for device in dict.fromkeys(param.device for param, _ in moving):
             # Autocast would do the rule's matrix products in half precision.
@@ -132,6 +133,7 @@ class LearnedOptimizer(torch.optim.Optimizer):
             self._use(phi_of_a_pickled_rule(state.pop("_rule"), arrays))
             self._given_steps = None
         super().__setstate__(state)
+        vars(self).setdefault("_rate_watch", notices.RateWatch("lr"))
         for options in (self.defaults, *self.param_groups):
             options.setdefault("stack_axis", None)
 
@@ -145,14 +147,14 @@ class LearnedOptimizer(torch.optim.Optimizer):
         self._exported = exported
         self._phi_on: dict[tuple[torch.device, torch.dtype], NamedArrays] = {}
 
-    def _notice_a_scheduler(self) -> None:
+    def _watch_the_rates(self) -> None:
         """A scheduler leaves `initial_lr` in each group. One that never changes `lr` is no plan."""
-        if self._run.get("is_scheduled"):
-            return
-        if any(group["lr"] != group.get("initial_lr", group["lr"]) for group in self.param_groups):
-            self._run["is_scheduled"] = True
-            notices.warn_of_a_schedule("lr", self._exported)
-            notices.warn_of_a_habitual_rate("max_lr", float(self._run.get("max_lr", 1)))
+        for group in self.param_groups:
+            initial = group.get("initial_lr", group["lr"])
+            self._rate_watch.see(group.get("max_lr", initial))
+            if group["lr"] != initial and not self._run.get("is_scheduled"):
+                self._run["is_scheduled"] = True
+                notices.warn_of_a_schedule("lr", self._exported)
 
     def _move(self, moving: Sequence[tuple[Any, Group]], device: torch.device) -> None:
         xp = TorchNamespace(device)

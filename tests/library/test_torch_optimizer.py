@@ -115,8 +115,11 @@ def moves(first_group, after=lambda optimizer: None):
 assert first.abs().max() > 1e-3 and torch.equal(last, same)
 assert torch.allclose(halved, first / 2, atol=1e-6)
 assert not torch.equal(moves({"weight_decay": 1.0})[0], first)
-slowed = moves({}, lambda optimizer: torch.optim.lr_scheduler.ConstantLR(optimizer, 0.25))
-assert torch.allclose(slowed[1], last / 4, atol=1e-6)
+halving, quartering = (
+    moves({}, lambda optimizer: torch.optim.lr_scheduler.ConstantLR(optimizer, factor))[1]
+    for factor in (0.5, 0.25)
+)
+assert halving.abs().max() > 1e-4 and torch.allclose(quartering, halving / 2, atol=1e-6)
 
 model = network()
 model[0].requires_grad_(False)

@@ -7,12 +7,20 @@ from stepsmith.frameworks.exported import ExportedPhi
 _LARGEST_HABITUAL_RATE = 0.01
 
 
-def warn_of_a_habitual_rate(name: str, rate: float) -> None:
-    if 0 < rate <= _LARGEST_HABITUAL_RATE:
-        warn(
-            f"{name} is a multiplier of the steps that φ chooses, not a learning rate: with "
-            f"{name}={rate:.3g} they are {1 / rate:,.0f} times smaller. Leave it at 1"
-        )
+class RateWatch:
+    """Says once that a rate which would suit Adam is a multiplier here."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._has_warned = False
+
+    def see(self, rate: float) -> None:
+        if not self._has_warned and 0 < rate <= _LARGEST_HABITUAL_RATE:
+            self._has_warned = True
+            warn(
+                f"{self._name} is a multiplier of the steps that φ chooses, not a learning rate: "
+                f"at {rate:.3g} they are {1 / rate:,.0f} times smaller. Leave it at 1"
+            )
 
 
 def warn_of_a_schedule(name: str, phi: ExportedPhi) -> None:
