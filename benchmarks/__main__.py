@@ -20,7 +20,7 @@ from stepsmith.core import paths
 from tests.support.service import family_of, kill
 
 FOLDER = Path(__file__).parent
-HELPERS = ("support", "optimizer_tasks", "step_cost", "torch_tasks")
+HELPERS = ("support", "gpu_parts", "optimizer_tasks", "step_cost", "torch_tasks")
 AT_ONCE = 2
 LIMIT_SECONDS = 600
 """It only keeps a broken script from hanging."""
