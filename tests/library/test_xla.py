@@ -1,35 +1,40 @@
-"""conv4 as a GPU worker compiles it, with XLA and determinism, against the plain graph."""
+"""What a GPU worker compiles, with XLA and determinism, against the plain graph."""
 
-import json
-import subprocess
-import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from typing import get_args
 
 import numpy as np
 import pytest
 
+from benchmarks.gpu_parts.exported import allowed_error
+from benchmarks.gpu_parts.recording import ask_for_determinism, default_spec
 from stepsmith.adaptation.networks import network_for
 from stepsmith.core.runtime import compiled, tf
-from stepsmith.spec.models import Conv4Spec, Norm
-
-ERRORS_UNDER_XLA = """
-import json, sys
-from stepsmith.core.runtime import compiled, tf
 from stepsmith.jobs.parsing import parse_spec
-from stepsmith.jobs.running import run_of
-from stepsmith.training import backprop
+from stepsmith.kinds import KINDS
+from stepsmith.spec.models import Conv4Spec, Norm
+from tests.support.xla import errors_under_xla
 
-def gradients(spec, xla):
-    backprop.fastest = lambda step, device: compiled(step, xla=xla)  # so that a refusal raises
-    run = run_of(spec)
-    estimate, _ = run.study.work["estimate"](run.trainer.initial_state().phi, 0, {})
-    return tf.concat([tf.reshape(each, [-1]) for each in estimate.gradients.values()], 0)
+SECOND_ORDER = {
+    "task": {"kind": "few_shot", "dataset": "digits", "ways": 2, "image_size": 11},
+    "model": {"filters": 4, "norm": "batch"},
+    "method": {"kind": "maml", "inner_steps": 1},
+}
 
-tf.config.experimental.enable_op_determinism()
-for spec in map(parse_spec, json.loads(sys.argv[1])):
-    plain = gradients(spec, xla=False)
-    print(float(tf.norm(gradients(spec, xla=True) - plain) / tf.norm(plain)))
-"""
+
+@pytest.fixture(scope="module")
+def with_determinism():
+    """A process of its own, as determinism holds for a whole process."""
+    with ProcessPoolExecutor(1, get_context("spawn"), ask_for_determinism) as process:
+        yield process
+
+
+def assert_xla_matches_the_plain_graph(process, make_spec, source):
+    errors = process.submit(errors_under_xla, make_spec, source).result()
+    assert errors, "a GPU worker would compile nothing with XLA"
+    for part, error, sensitivity in errors:
+        assert error <= allowed_error(sensitivity), part
 
 
 def pooled_with_two_derivatives(network, x, weights):
@@ -72,15 +77,13 @@ def test_every_norm_pools_with_tensorflows_own_operation_except_under_xla(norm):
 
 
 @pytest.mark.slow
-def test_meta_gradients_compile_with_determinism_and_match_the_plain_graphs():
-    """In a process of its own, as determinism holds for a whole process."""
-    default = {"task": {"kind": "few_shot", "dataset": "digits"}}
-    second_order = {
-        "task": {"kind": "few_shot", "dataset": "digits", "ways": 2, "image_size": 11},
-        "model": {"filters": 4, "norm": "batch"},
-        "method": {"kind": "maml", "inner_steps": 1},
-    }
-    command = [sys.executable, "-c", ERRORS_UNDER_XLA, json.dumps([default, second_order])]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert [float(error) for error in done.stdout.split()] == pytest.approx([0, 0], abs=1e-4)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_default_step_compiles_with_determinism_and_matches_the_plain_graph(
+    with_determinism, kind
+):
+    assert_xla_matches_the_plain_graph(with_determinism, default_spec, kind)
+
+
+@pytest.mark.slow
+def test_second_order_gradients_through_conv4_do_too(with_determinism):
+    assert_xla_matches_the_plain_graph(with_determinism, parse_spec, SECOND_ORDER)
