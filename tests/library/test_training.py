@@ -32,7 +32,7 @@ def test_evolution_improves_on_the_untrained_rule(estimator):
         task={"horizon": 40},
         method={"kind": "adam", "learning_rate": 1e-3},
         estimator={"kind": estimator},
-        outer={"steps": 40, "learning_rate": 0.1},
+        outer={"steps": 40, "learning_rate": 0.1, "validate_every": 20, "validation_tasks": 6},
         evaluation={"baselines": ["untrained"]},
     )
     assert stepsmith.train(spec).result.baselines[0].verdict == "better"
@@ -56,6 +56,7 @@ def test_meta_training_lowers_the_loss_and_records_every_step(make, method, oute
 @pytest.mark.usefixtures("without_xla")
 def test_the_phi_that_is_kept_is_the_best_on_validation_not_the_last():
     outer = {"steps": 30, "validate_every": 1, "learning_rate": 0.8, "schedule": "constant"}
+    outer |= {"validation_tasks": 12}  # These are enough to show a gain over the start.
     trained = stepsmith.train(optimizer(method={"kind": "sgd"}, outer=outer))
     best_step = 1 + np.argmin(trained.metrics["validation_loss"]["values"])
     assert trained.metadata.step == trained.result.protocol.weights_step == best_step < 30

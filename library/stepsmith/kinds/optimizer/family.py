@@ -35,6 +35,7 @@ class OptimizerTask(NamedTuple):
     held_out: Pairs
     horizon: Array
     tells_length: Array
+    scored_examples: int = SCORED_EXAMPLES
 
     @classmethod
     def drawn(
@@ -76,7 +77,7 @@ class OptimizerTask(NamedTuple):
     def final_loss(self, params: Sequence[Array], which: Objective) -> Array:
         is_held_out = which == "held_out_loss"
         pairs = self.held_out if is_held_out else self.training
-        count = min(pairs.size, SCORED_EXAMPLES)
+        count = min(pairs.size, self.scored_examples)
         chunks = math.ceil(count / _SCORED_AT_ONCE)
         rows = np.arange(count // chunks * chunks).reshape(chunks, -1)
         losses = tf.map_fn(
@@ -140,4 +141,5 @@ class OptimizerFamily:
             goal=workload.objective,
             held_out=examples["test" if part == "test" else "validation"],
             tells_length=np.array(tells_length),
+            scored_examples=workload.scored_examples,
         )

@@ -37,6 +37,7 @@ class Problem(NamedTuple):
     outputs: int
     categories: tuple[int, ...] = ()
     """How many each of a table's first columns has."""
+    scored_examples: int = SCORED_EXAMPLES
 
 
 class Model(Protocol):
@@ -63,6 +64,7 @@ class PureWorkload(NamedTuple):
     examples: Parts
     horizon: Range
     objective: Objective
+    scored_examples: int = SCORED_EXAMPLES
 
 
 def drawn(rng: np.random.Generator, ends: Range) -> int:

@@ -67,6 +67,7 @@ class BuiltInDrawer:
             tf.nest.map_structure(tf.constant, examples),
             task.range_for(choice, "horizon"),
             task.objective_for(choice),
+            problem.scored_examples,
         )
 
     def _problem(

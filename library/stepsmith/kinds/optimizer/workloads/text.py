@@ -15,6 +15,8 @@ from stepsmith.kinds.optimizer.workloads.base import Pairs, Problem, drawn, one_
 _PARTS_OF_SPEECH, _TOPICS, _SET_PHRASE_SHARE = 8, 4, 0.3
 _CONSONANTS, _VOWELS, _SYLLABLES, _MOST_SYLLABLES = 20, 6, 60, 3
 _SPACE, _NO_LETTER = _CONSONANTS + _VOWELS, -1
+_SCORED_TEXTS = 512
+"""Each has a target at every place. Scoring more would take as long as a short run does."""
 
 
 def text_problem(rng: np.random.Generator, count: int, at_every_place: bool) -> Problem:
@@ -23,8 +25,9 @@ def text_problem(rng: np.random.Generator, count: int, at_every_place: bool) -> 
     text = _sentences(rng, tokens, count)
     if one_of(rng, "letters", "words") == "letters":
         text, tokens = _spelt(rng, text, tokens), _SPACE + 1
-    targets = text[:, 1:] if at_every_place else text[:, -1]
-    return Problem(split(Pairs(text[:, :-1], targets)), tokens)
+    if not at_every_place:
+        return Problem(split(Pairs(text[:, :-1], text[:, -1])), tokens)
+    return Problem(split(Pairs(text[:, :-1], text[:, 1:])), tokens, scored_examples=_SCORED_TEXTS)
 
 
 def _sentences(rng: np.random.Generator, words: int, count: int) -> NDArray[np.int32]:
