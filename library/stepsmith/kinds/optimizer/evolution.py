@@ -16,8 +16,8 @@ import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.randomness import generator
-from stepsmith.kinds.optimizer.family import OptimizerTask
 from stepsmith.kinds.optimizer.runs import Scorer, Stepper
+from stepsmith.kinds.optimizer.workloads.task import OptimizerTask
 from stepsmith.spec.estimators import EvolutionSpec, PersistentEvolutionSpec
 from stepsmith.training.estimator import Estimate
 

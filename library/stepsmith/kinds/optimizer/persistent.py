@@ -16,7 +16,7 @@ from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.runtime import tf
 from stepsmith.core.unroll import Carry
 from stepsmith.kinds.optimizer.evolution import Antithetic
-from stepsmith.kinds.optimizer.family import OptimizerTask
+from stepsmith.kinds.optimizer.workloads.task import OptimizerTask
 from stepsmith.spec.estimators import PersistentEvolutionSpec
 from stepsmith.training.estimator import Estimate
 

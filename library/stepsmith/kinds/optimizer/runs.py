@@ -13,8 +13,8 @@ from stepsmith.core.rule import Rule
 from stepsmith.core.runtime import compiled, has_room_for_xla
 from stepsmith.core.unroll import Carry, Unroll
 from stepsmith.errors import FamilyError
-from stepsmith.kinds.optimizer.family import LOSS_FLOOR, OptimizerTask
 from stepsmith.kinds.optimizer.spec import Objective
+from stepsmith.kinds.optimizer.workloads.task import LOSS_FLOOR, OptimizerTask
 
 CURVE_POINTS = 50
 

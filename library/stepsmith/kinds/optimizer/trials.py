@@ -9,9 +9,10 @@ import numpy as np
 
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Work
-from stepsmith.kinds.optimizer.family import LOSS_FLOOR, OptimizerFamily, OptimizerTask
+from stepsmith.kinds.optimizer.family import OptimizerFamily
 from stepsmith.kinds.optimizer.racing import shortest_run
 from stepsmith.kinds.optimizer.runs import Scorer, Stepper
+from stepsmith.kinds.optimizer.workloads.task import LOSS_FLOOR, OptimizerTask
 from stepsmith.rules.learned_rate import phi_for_rate_factor
 from stepsmith.training.baselines import TUNED_MOMENTS, VARIANTS, Merit, baseline_rule, search_rate
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.runtime import fastest
 from stepsmith.core.unroll import Carry, Unroll
-from stepsmith.kinds.optimizer.family import OptimizerTask
+from stepsmith.kinds.optimizer.workloads.task import OptimizerTask
 from stepsmith.training.backprop import differentiated
 from stepsmith.training.estimator import Estimate
 

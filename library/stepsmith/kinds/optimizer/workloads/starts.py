@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from stepsmith.core.arrays import Array, NamedArrays, Namespace
 from stepsmith.core.runtime import compiled, tf
 from stepsmith.core.unroll import Unroll
-from stepsmith.kinds.optimizer.family import OptimizerTask
 from stepsmith.kinds.optimizer.spec import Start
 from stepsmith.kinds.optimizer.workloads.base import Model, Pairs, Parts, drawn, mapped, one_of
 from stepsmith.kinds.optimizer.workloads.networks import BuiltInNetwork
+from stepsmith.kinds.optimizer.workloads.task import OptimizerTask
 from stepsmith.kinds.optimizer.workloads.trained import LowRank, Trained
 from stepsmith.rules.adam import Adam
 from stepsmith.rules.base import ClassicRule

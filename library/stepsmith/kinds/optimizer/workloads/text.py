@@ -50,7 +50,8 @@ def _sampled(rng: np.random.Generator, weights: NDArray[Any], rows: NDArray[Any]
     """A column for each of `rows`, in proportion to that row's weights."""
     # Every row sums to 1, so row r covers the stretch from r to r + 1.
     edges = np.cumsum(weights / weights.sum(1, keepdims=True))
-    return np.searchsorted(edges, rows + rng.random(len(rows))) % weights.shape[1]
+    columns: NDArray[Any] = np.searchsorted(edges, rows + rng.random(len(rows))) % weights.shape[1]
+    return columns
 
 
 def _spelt(rng: np.random.Generator, text: NDArray[Any], words: int) -> NDArray[np.int32]:
