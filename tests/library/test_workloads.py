@@ -70,6 +70,16 @@ def test_draws_cover_the_ranges_and_a_network_may_have_its_own():
     assert {task.model.inputs[0] for task in tasks} == {6, 7, 8}  # never above the digits' own 8
 
 
+def test_every_network_draws_the_tasks_that_it_did_in_the_first_release():
+    """A stopped job draws them again. These losses were computed by 0.1.0."""
+    first = {"mlp": 2.4262, "convnet": 5.8496, "autoencoder": 0.7822, "transformer": 5.5102}
+    first |= {"recurrent": 5.0605, "regression": 2.4616, "embedding": 29.4479}
+    drawn = family_for(parse_spec({"task": {"kind": "optimizer", "networks": [*first]}}))
+    tasks = [drawn.sample("train", index) for index in range(len(first))]
+    losses = [task.loss(task.initial_params, 3) for task in tasks]
+    np.testing.assert_allclose(losses, [*first.values()], rtol=1e-3)
+
+
 def test_the_test_has_workloads_of_its_own():
     drawn = family(workloads=3, width=[4, 1000])
     seen = {
