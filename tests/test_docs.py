@@ -112,7 +112,7 @@ def test_the_specs_in_the_docs_are_accepted():
         *map(json.loads, blocks("spec.md", "json")),
         *map(YAML(typ="safe").load, blocks("spec.md", "yaml")),
     ]
-    assert len(list(map(parse_spec, specs))) == 3
+    assert len(list(map(parse_spec, specs))) == 4
     assert len(parse_sweep(blocks("api.md", "json")[0].encode(), Resources())[1]) == 12
 
 
