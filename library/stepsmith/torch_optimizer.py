@@ -125,7 +125,7 @@ class LearnedOptimizer(torch.optim.Optimizer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """`load_state_dict` calls this too, with no φ."""
-        state = dict(state)
+        state = {"_rate_watch": notices.RateWatch("lr"), **state}
         if "phi" in state:
             self._use(ExportedPhi.from_json(state.pop("phi")))
         elif "_rule" in state:  # 0.1.0 pickled it.
@@ -133,7 +133,6 @@ class LearnedOptimizer(torch.optim.Optimizer):
             self._use(phi_of_a_pickled_rule(state.pop("_rule"), arrays))
             self._given_steps = None
         super().__setstate__(state)
-        vars(self).setdefault("_rate_watch", notices.RateWatch("lr"))
         for options in (self.defaults, *self.param_groups):
             options.setdefault("stack_axis", None)
 
