@@ -113,4 +113,4 @@ def _name_of(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str:
     if (model := getattr(arguments[0], "model", None)) is None:
         return ""
     job = getattr(function, "func", function).__name__.strip("_").replace("_", " ")
-    return f"{getattr(model, 'kind', type(model).__name__)}, {job}"
+    return f"{getattr(model, 'kind', type(model).__name__.lower())}, {job}"
