@@ -1,1 +1,1 @@
-"""Plain Keras models on which optimizers are compared. None of them is used in meta-training."""
+"""The development suite: plain Keras models on which the rule of `tensor_lstm` is designed."""

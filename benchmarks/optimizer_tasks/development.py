@@ -1,122 +1,87 @@
-"""The tasks on which the rule's design, its constants and the meta-training recipe are chosen."""
-
-import argparse
-import inspect
-import typing
-from functools import cache
+"""The tasks on which the rule's design and its constants are chosen."""
 
 import numpy as np
 from sklearn.datasets import make_friedman1
 
-from . import parts
-from .parts import CLASSES, SQUARES, Data, Task, keras, layers, stack
-
-_USERS = 1000
-
-
-@cache
-def _fashion(side: int) -> Data:
-    return parts.images("fashion_mnist", side)
+from . import parts, scratch_fashion, scratch_omniglot
+from .parts import CLASSES, SQUARES, Data, Task
+from .scratch_fashion import CODE, USERS, fashion, ratings
+from .scratch_omniglot import MANUAL
 
 
-def _strided_convnet() -> keras.Model:
-    return stack(
-        (20, 20, 1),
-        layers.Conv2D(16, 3, 2, activation="relu"),
-        layers.Conv2D(32, 3, 2, activation="relu"),
-        layers.Flatten(),
-        layers.Dense(96, "relu"),
-        layers.Dense(10),
-    )
-
-
-def _residual_mlp() -> keras.Model:
-    patch = keras.Input((6, 6, 3))
-    x = layers.Dense(48)(layers.Flatten()(patch))
-    for _ in range(3):
-        x += layers.Dense(48)(layers.Dense(48, "gelu")(layers.LayerNormalization()(x)))
-    return keras.Model(patch, layers.Dense(64)(x))
-
-
-def _gru() -> keras.Model:
-    return stack((10, 10, 1), layers.Reshape((10, 10)), layers.GRU(40), layers.Dense(10))
-
-
-def _ratings() -> Data:
-    """A table of rank 8 with noise, whose first rows and columns are seen most."""
+def _unscaled_table() -> Data:
+    """Columns that are not centred, and whose scales span three powers of ten."""
+    x, y = make_friedman1(20_000, 12, noise=0.5, random_state=1)
     rng = np.random.default_rng(0)
-    pairs = (_USERS * rng.random((80_000, 2)) ** 2).astype("int32")
-    users, items = rng.normal(0, 8**-0.25, (2, _USERS, 8))
-    ratings = (users[pairs[:, 0]] * items[pairs[:, 1]]).sum(1) + rng.normal(0, 0.3, len(pairs))
-    return parts.split(pairs, ratings[:, None].astype("float32"))
+    x = (x + rng.uniform(0, 2, 12)) * 10 ** rng.uniform(-1, 2, 12)
+    return parts.split(x.astype("float32"), ((y - y.mean()) / y.std())[:, None].astype("float32"))
+
+
+def _darker_fashion() -> Data:
+    return tuple((x**3, (y + 3) % 10) for x, y in parts.rows(fashion(10), 20_000, 21_000))
+
+
+def _deep_mlp():
+    return parts.mlp((10, 10, 1), [96] * 4, 10)
+
+
+def _text_model():
+    return parts.transformer(16, 48, blocks=2)
+
+
+def _code() -> Data:
+    return parts.rows(parts.windows(CODE, 16), 0, 1000)
+
+
+def _manual() -> Data:
+    return parts.windows(MANUAL, 16)
+
+
+def _earlier_fashion() -> Data:
+    return parts.rows(fashion(10), 0, 12_000)
 
 
 TASKS = [
+    *scratch_fashion.TASKS,
+    *scratch_omniglot.TASKS,
     Task(
-        "Fashion MLP",
-        lambda: _fashion(20),
-        lambda: parts.mlp((20, 20, 1), [128, 64], 10),
+        "Unscaled table", _unscaled_table, lambda: parts.mlp((12,), [96, 96], 1), SQUARES, 128, 800
+    ),
+    Task(
+        "Sparse ratings",
+        lambda: ratings(9000),
+        lambda: parts.two_tables(9000, 8),
+        SQUARES,
+        256,
+        2000,
+    ),
+    Task(
+        "Deep transformer",
+        lambda: parts.windows(MANUAL, 32),
+        lambda: parts.transformer(32, 96, blocks=4),
         CLASSES,
-        batch_size=128,
+        batch_size=8,
+        steps=200,
+    ),
+    Task(
+        "Fashion MLP, warm start",
+        lambda: parts.rows(fashion(10), 12_000, 20_000),
+        _deep_mlp,
+        CLASSES,
+        batch_size=64,
         steps=300,
+        earlier=_earlier_fashion,
     ),
     Task(
-        "Fashion convnet, batch norm",
-        lambda: _fashion(20),
-        lambda: parts.normalised_convnet((20, 20, 1), [12, 24], 10),
-        CLASSES,
-        batch_size=32,
-        steps=250,
-    ),
-    Task(
-        "Fashion wide MLP",
-        lambda: _fashion(20),
-        lambda: parts.mlp((20, 20, 1), [768, 96], 10),
-        CLASSES,
-        batch_size=128,
-        steps=100,
-    ),
-    Task("Fashion strided convnet", lambda: _fashion(20), _strided_convnet, CLASSES, 64, 250),
-    Task(
-        "Flower residual MLP",
-        lambda: parts.patches("flower.jpg", 6),
-        _residual_mlp,
-        CLASSES,
-        64,
-        400,
-    ),
-    Task(
-        "Code transformer",
-        lambda: parts.windows(inspect.getsource(argparse) + inspect.getsource(typing), 16),
-        lambda: parts.transformer(16, 32, blocks=1),
-        CLASSES,
-        batch_size=16,
-        steps=400,
-    ),
-    Task("Fashion GRU", lambda: _fashion(10), _gru, CLASSES, 64, 300),
-    Task(
-        "Fashion autoencoder",
-        lambda: parts.to_itself(_fashion(10)),
-        lambda: parts.autoencoder((10, 10, 1), [64, 16, 64], "elu"),
+        "Ratings, warm start",
+        lambda: parts.rows(ratings(), 30_000, 64_000),
+        lambda: parts.two_tables(USERS, 12),
         SQUARES,
-        batch_size=64,
-        steps=500,
+        batch_size=256,
+        steps=300,
+        earlier=lambda: parts.rows(ratings(), 0, 30_000),
     ),
-    Task(
-        "Friedman regression",
-        lambda: parts.standardised(*make_friedman1(2000, 8, noise=1, random_state=0)),
-        lambda: parts.mlp((8,), [48, 48, 48], 1),
-        SQUARES,
-        batch_size=64,
-        steps=600,
-    ),
-    Task("Ratings", _ratings, lambda: parts.two_tables(_USERS, 12), SQUARES, 256, 600),
-    Task(
-        "Fashion MLP, 2,500 steps",
-        lambda: _fashion(10),
-        lambda: parts.mlp((10, 10, 1), [48], 10, "tanh"),
-        CLASSES,
-        batch_size=32,
-        steps=2500,
-    ),
+    Task("Fashion MLP, fine-tuned", _darker_fashion, _deep_mlp, CLASSES, 32, 100, _earlier_fashion),
+    Task("Transformer, fine-tuned", _code, _text_model, CLASSES, 16, 100, _manual),
+    Task("Transformer, LoRA", _code, _text_model, CLASSES, 16, 100, _manual, lora_rank=4),
 ]

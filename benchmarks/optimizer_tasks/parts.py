@@ -1,18 +1,12 @@
-"""What the two suites are built from."""
+"""What the development tasks are built from. It suits any Keras backend."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import keras
 import numpy as np
+from keras import layers
 from sklearn.datasets import load_sample_image
-
-from stepsmith.core.runtime import tf  # noqa: F401 (before Keras, which would load it without oneDNN)
-from stepsmith.data.images.built_in import load_dataset
-from stepsmith.data.images.dataset import split_examples
-from stepsmith.data.images.preprocessing import Preprocessing, network_inputs
-
-import keras  # isort: skip
-from keras import layers  # isort: skip
 
 Examples = tuple[np.ndarray, np.ndarray]
 Data = tuple[Examples, Examples]
@@ -32,10 +26,18 @@ class Task:
     loss: keras.losses.Loss
     batch_size: int
     steps: int
+    earlier: Callable[[], Data] | None = None
+    """The model is first trained on these, and then judged by its held-out loss."""
+    lora_rank: int = 0
+    """If set, the earlier weights are frozen, and each matrix gets an adapter."""
 
 
 def images(name: str, side: int) -> Data:
     """Every training class of a built-in dataset, split by example."""
+    from stepsmith.data.images.built_in import load_dataset
+    from stepsmith.data.images.dataset import split_examples
+    from stepsmith.data.images.preprocessing import Preprocessing, network_inputs
+
     preprocessing = Preprocessing(height=side, width=side, channels=1)
     parts = split_examples(load_dataset(name, preprocessing=preprocessing).parts["train"])
 
@@ -51,6 +53,13 @@ def split(x: np.ndarray, y: np.ndarray) -> Data:
     """The last fifth is held out."""
     cut = len(x) * 4 // 5
     return (x[:cut], y[:cut]), (x[cut:], y[cut:])
+
+
+def rows(data: Data, start: int, stop: int) -> Data:
+    """Some of the training examples, in a fixed shuffle, with all the held-out ones."""
+    (x, y), held_out = data
+    chosen = np.random.default_rng(0).permutation(len(x))[start:stop]
+    return (x[chosen], y[chosen]), held_out
 
 
 def to_itself(data: Data) -> Data:

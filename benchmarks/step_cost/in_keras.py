@@ -3,8 +3,12 @@
 import math
 
 import numpy as np
+
+from stepsmith.core.runtime import tf  # Before Keras, which would load it without oneDNN.
+
+# isort: split
 from optimizer_tasks import parts
-from optimizer_tasks.parts import keras, layers, tf
+from optimizer_tasks.parts import keras, layers
 
 from .models import Classifier, Transformer
 

@@ -1,4 +1,4 @@
-"""The tasks that are reported. Neither they nor their data took part in any choice."""
+"""Development tasks that train from scratch on Omniglot, a photograph and Python's manual."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from .parts import BITS, CHARACTERS, CLASSES, SQUARES, Data, Task, keras, layers
 
 _OMNIGLOT, _OMNIGLOT_CLASSES = (28, 28, 1), 1032
 _WORDS = 2000
-_MANUAL = " ".join(topics.values())
+MANUAL = " ".join(topics.values())
 """The language reference that comes with Python."""
 
 
@@ -22,7 +22,7 @@ def _omniglot() -> Data:
     return parts.images("omniglot", 28)
 
 
-def million_parameter_convnet() -> keras.Model:
+def _million_parameter_convnet() -> keras.Model:
     return stack(
         _OMNIGLOT,
         layers.Conv2D(32, 3, 2, "same", activation="relu"),
@@ -55,13 +55,13 @@ def _convolutional_autoencoder() -> keras.Model:
 
 
 def _lstm() -> keras.Model:
-    recurrent = layers.LSTM(64, return_sequences=True)
+    recurrent = layers.LSTM(64, return_sequences=True, use_cudnn=False)
     embedding = layers.Embedding(CHARACTERS, 32)
     return stack((16,), embedding, recurrent, layers.Dense(CHARACTERS), dtype="int32")
 
 
 def _next_character() -> Data:
-    return tuple((x, y[:, -1]) for x, y in parts.windows(_MANUAL, 8))
+    return tuple((x, y[:, -1]) for x, y in parts.windows(MANUAL, 8))
 
 
 def _character_mlp() -> keras.Model:
@@ -78,7 +78,7 @@ def _colours_by_place() -> Data:
 
 def _word_pairs() -> Data:
     """Words at most two apart, and as many pairs drawn by chance."""
-    words, rng = re.findall("[a-z]+", _MANUAL.lower()), np.random.default_rng(0)
+    words, rng = re.findall("[a-z]+", MANUAL.lower()), np.random.default_rng(0)
     ids = {word: n for n, (word, _) in enumerate(Counter(words).most_common(_WORDS))}
     text = np.array([ids[word] for word in words if word in ids], "int32")
     near = np.concatenate([np.stack([text[:-gap], text[gap:]], 1) for gap in (1, 2)])
@@ -105,7 +105,7 @@ TASKS = [
         batch_size=32,
         steps=400,
     ),
-    Task("Omniglot convnet, 1.1M", _omniglot, million_parameter_convnet, CLASSES, 128, 200),
+    Task("Omniglot convnet, 1.1M", _omniglot, _million_parameter_convnet, CLASSES, 128, 200),
     Task(
         "Photo residual convnet",
         lambda: parts.patches("china.jpg", 12),
@@ -116,13 +116,13 @@ TASKS = [
     ),
     Task(
         "Transformer language model",
-        lambda: parts.windows(_MANUAL, 32),
+        lambda: parts.windows(MANUAL, 32),
         lambda: parts.transformer(32, 48, blocks=2),
         CLASSES,
         batch_size=16,
         steps=400,
     ),
-    Task("LSTM language model", lambda: parts.windows(_MANUAL, 16), _lstm, CLASSES, 32, 400),
+    Task("LSTM language model", lambda: parts.windows(MANUAL, 16), _lstm, CLASSES, 32, 400),
     Task(
         "Photo autoencoder",
         lambda: parts.to_itself(parts.patches("china.jpg", 10)),
