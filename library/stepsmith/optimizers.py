@@ -12,11 +12,11 @@ from pydantic import ValidationError
 
 from stepsmith import rules
 from stepsmith.core.arrays import Array, NamedArrays
-from stepsmith.core.rule import Rule
+from stepsmith.core.rule import Rule, TensorOptions
 from stepsmith.errors import InputError
 from stepsmith.formats.upgrades import upgraded_method
 from stepsmith.frameworks import notices
-from stepsmith.frameworks.exported import ExportedPhi, decayed
+from stepsmith.frameworks.exported import ExportedPhi
 from stepsmith.frameworks.keras_rule import RuleOptimizer
 from stepsmith.frameworks.stored_phi import phi_of_a_state
 from stepsmith.rules import adafactor
@@ -255,9 +255,8 @@ class LearnedOptimizer(RuleOptimizer):
         return keras.ops.maximum(updates, keras.ops.minimum(batches, 1.0))
 
     def _apply_weight_decay(self, variables: Sequence[Any]) -> None:
-        """Keras decays by its learning rate, which is 1 here. `_decayed` uses φ's own."""
+        """Keras decays by its learning rate, which is 1 here. `_options` leaves it to φ's."""
 
-    def _decayed(self, variable: Any, before: Array, after: Array) -> Array:
-        if self.weight_decay and self._use_weight_decay(variable):
-            return decayed(keras.ops, before, after, self.weight_decay)
-        return after
+    def _options(self, variable: Any) -> TensorOptions:
+        is_decayed = self.weight_decay and self._use_weight_decay(variable)
+        return TensorOptions(weight_decay=self.weight_decay if is_decayed else 0.0)

@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 import torch
 
 from stepsmith.core.arrays import Array, NamedArrays, Shape
-from stepsmith.core.rule import Rule, Signal
+from stepsmith.core.rule import Rule, Signal, TensorOptions
 from stepsmith.errors import InputError
 from stepsmith.frameworks import notices, stacks
-from stepsmith.frameworks.exported import ExportedPhi, decayed
+from stepsmith.frameworks.exported import ExportedPhi
 from stepsmith.frameworks.rounding import DROPPED_BITS, rounded_bits
 from stepsmith.frameworks.stored_phi import phi_of_a_pickled_rule, phi_of_a_state
 from stepsmith.frameworks.torch_namespace import TorchNamespace
+from stepsmith.rules.matrices import matrix_shape
 
 Group: TypeAlias = dict[str, Any]
 
@@ -156,34 +157,38 @@ class LearnedOptimizer(torch.optim.Optimizer):
                 notices.warn_of_a_schedule("lr", self._exported)
 
     def _move(self, moving: Sequence[tuple[Any, Group]], device: torch.device) -> None:
-        xp = TorchNamespace(device)
+        xp, rule = TorchNamespace(device), self._exported.rule
         is_double = any(param.dtype == torch.float64 for param, _ in moving)
         dtype = torch.float64 if is_double else torch.float32
-        variables = [self._pieces(param, group["stack_axis"], dtype) for param, group in moving]
+        has_newcomers = not all(self.state[param] for param, _ in moving)
+        variables = [self._pieces(param, group, dtype) for param, group in moving]
         is_planned = self._exported.plans_its_run(self._run.get("is_scheduled", False))
-        total_steps = (is_planned and self.total_steps) or 0
-        signal = Signal((), xp.array(self._run["step"], dtype), xp.array(total_steps, dtype))
+        times = self._run["step"], (is_planned and self.total_steps) or 0
+        t, total_steps = map(float, times) if rule.works_in_place else xp.array(times, dtype)
         if (phi := self._phi_on.get((device, dtype))) is None:
             phi = {name: xp.array(value, dtype) for name, value in self._exported.arrays.items()}
             self._phi_on[device, dtype] = phi
-        results = stacks.updated(self._exported.rule, xp, phi, variables, signal)
-        for (param, group), before, (after, state) in zip(moving, variables, results, strict=True):
-            targets = _views(param, group["stack_axis"])
-            for target, old, new in zip(targets, before.tensors, after, strict=True):
-                if group["lr"] != 1:
-                    new = torch.lerp(old, new, group["lr"])
-                if group["weight_decay"]:
-                    new = decayed(xp, old, new, group["weight_decay"])
-                target.copy_(_rounded(new, param.dtype, signal.step))
+        signal = Signal((), t, total_steps, has_newcomers=has_newcomers)
+        results = stacks.updated(rule, xp, phi, variables, signal)
+        for (param, group), (after, state) in zip(moving, results, strict=True):
             self.state[param] = state
+            for target, new in zip(_unbound(param, group["stack_axis"]), after, strict=True):
+                if new.data_ptr() != target.data_ptr():  # Otherwise the rule has changed it.
+                    target = target if rule.works_in_place else _reversed(target)
+                    target.copy_(_rounded(new, param.dtype, int(times[0])).reshape(target.shape))
 
-    def _pieces(self, param: Any, axis: int | None, dtype: torch.dtype) -> stacks.Pieces:
+    def _pieces(self, param: Any, group: Group, dtype: torch.dtype) -> stacks.Pieces:
+        rule, axis = self._exported.rule, group["stack_axis"]
         if not (state := self.state[param]):
             _check_parameter(param)  # It may have been frozen when its group was added.
-            shapes = _state_shapes(self._exported.rule, param, axis)
+            shapes = _state_shapes(rule, param, axis)
             state = {name: param.new_zeros(shape, dtype=dtype) for name, shape in shapes.items()}
-        tensors, gradients = (_views(x.to(dtype), axis) for x in (param, param.grad.to_dense()))
-        return stacks.Pieces(tensors, gradients, state, axis is not None)
+        tensors, gradients = (
+            _views(rule, x if x.dtype == dtype else x.to(dtype), axis)
+            for x in (param, param.grad.to_dense())
+        )
+        options = TensorOptions(group["lr"], group["weight_decay"])
+        return stacks.Pieces(tensors, gradients, state, axis is not None, options)
 
 
 def _check_group(group: Group) -> None:
@@ -216,13 +221,21 @@ def _check_state(state: NamedArrays, expected: dict[str, Shape]) -> None:
 
 
 def _state_shapes(rule: Rule, param: Any, axis: int | None) -> dict[str, Shape]:
-    views = _views(param, axis)
+    views = _views(rule, param, axis)
     return stacks.state_shapes(rule, tuple(views[0].shape), None if axis is None else len(views))
 
 
-def _views(tensor: Array, stack_axis: int | None) -> list[Array]:
-    pieces = [tensor] if stack_axis is None else tensor.unbind(stack_axis)
-    return [_reversed(piece) for piece in pieces]
+def _views(rule: Rule, tensor: Array, stack_axis: int | None) -> list[Array]:
+    return list(map(_as_matrix if rule.works_in_place else _reversed, _unbound(tensor, stack_axis)))
+
+
+def _unbound(tensor: Array, stack_axis: int | None) -> Sequence[Array]:
+    return [tensor] if stack_axis is None else list(tensor.unbind(stack_axis))
+
+
+def _as_matrix(tensor: Array) -> Array:
+    """Cut between the same axes as in Keras, whose order is the reverse."""
+    return tensor if tensor.ndim <= 2 else tensor.reshape(matrix_shape(tensor.shape[::-1])[::-1])
 
 
 def _reversed(tensor: Array) -> Array:
@@ -231,9 +244,10 @@ def _reversed(tensor: Array) -> Array:
     return tensor if is_oblong or tensor.ndim < 2 else tensor.permute(*range(tensor.ndim)[::-1])
 
 
-def _rounded(value: Array, dtype: torch.dtype, step: Array) -> Array:
+def _rounded(value: Array, dtype: torch.dtype, step: int) -> Array:
     if dtype not in _DROPPED_BITS:
         return value
     value = value.float()
-    bits = rounded_bits(torch, value.view(torch.int32), step.int(), _DROPPED_BITS[dtype])
+    number = torch.tensor(step, dtype=torch.int32, device="cpu")
+    bits = rounded_bits(torch, value.view(torch.int32), number, _DROPPED_BITS[dtype])
     return torch.where(value.isnan(), value, bits.view(torch.float32))

@@ -9,7 +9,6 @@ import stepsmith
 from stepsmith.adaptation import tuning
 from stepsmith.formats.result import Interval, Result
 from stepsmith.kinds.optimizer.racing import shortest_run
-from stepsmith.rules.tensor_lstm_v1.controller import DESIGN, DIRECTIONS
 from stepsmith.training.baselines import search_rate
 from stepsmith.training.statistics import interval, verdict
 from tests.support.service import strict_json
@@ -127,9 +126,9 @@ def test_a_phi_that_blows_up_is_called_worse_and_its_runs_are_counted():
 @pytest.mark.usefixtures("without_xla")
 def test_divergence_that_only_a_long_run_shows_is_counted():
     """This φ's rate grows with the horizon."""
-    phi = stepsmith.train(optimizer(outer={"steps": 1}, evaluation={"tasks": 2})).untrained()
-    design = DESIGN | {"horizon_power": 4.0, "matrix_size": 7.0, "vector_size": 7.0}
-    phi.phi["design"][:] = list(design.values())
+    design = {"length_power": 2.0, "typical_steps": 20, "size": 0.02, "decay": 0}
+    spec = optimizer(method={"design": design}, task={"horizon": 20}, outer={"steps": 1})
+    phi = stepsmith.train(spec | {"evaluation": {"tasks": 2, "baselines": []}}).untrained()
     result = phi.evaluate(horizon=20, evaluation={"tasks": 2, "long_tasks": 2, "baselines": []})
     assert (result.learned.diverged, result.long_horizon.learned.diverged) == (0, 2)
 
@@ -141,8 +140,7 @@ def test_an_optimizer_result_has_every_baseline_tuned_for_each_workload():
     result = stepsmith.train(optimizer(task=task, evaluation={"baselines": names})).result
     assert [each.name for each in result.baselines] == names
     assert len({(each.workload, each.steps) for each in result.details}) == 2
-    mix = [result.learned.curves[f"mix_{name}"] for name in DIRECTIONS]
-    np.testing.assert_allclose(np.sum(mix, 0), np.ones(50), rtol=1e-5)
+    assert all(0.5 < beta_1 < 1 for beta_1 in result.learned.curves["momentum"])
     for name, contender in [
         ("learned", result.learned),
         *zip(names, result.baselines, strict=True),

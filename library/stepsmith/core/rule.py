@@ -8,6 +8,16 @@ import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
 
+RATE_PER_STEP = 5.0
+"""Adam's steps are about a fifth of its rate. With this, AdamW's usual weight decays carry over."""
+
+
+class TensorOptions(NamedTuple):
+    """What the user of a Keras or PyTorch optimizer set for one tensor."""
+
+    rate: float = 1.0
+    weight_decay: float = 0.0
+
 
 class Signal(NamedTuple):
     """What a rule reads at one step."""
@@ -21,12 +31,22 @@ class Signal(NamedTuple):
     """Keras gives an optimizer no loss."""
     scale: Array = 1.0
     """Multiplies an optimizer's step: this is where schedules and outside rates enter."""
+    options: Sequence[TensorOptions] = ()
+    """For each tensor, or none. Only a rule that works in place reads this and the next field."""
+    has_newcomers: Array | None = None
+    """Whether any tensor's state is still zero. Given, it spares a rule from asking a GPU."""
 
 
 class Rule(ABC):
     """Pure functions only. φ and the state are flat dictionaries, and all state starts at zero."""
 
     needs_total_steps = False
+    works_in_place = False
+    """Whether the namespace may overwrite its parameters and state.
+
+    Nothing can then be read off a step afterwards, so the rule applies `Signal.options` itself. It
+    also treats a matrix and its transpose alike, so that no framework's tensor needs a copy.
+    """
 
     def initial_phi(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> NamedArrays:
         return {}

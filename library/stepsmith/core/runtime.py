@@ -2,11 +2,10 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, cast
 
-from stepsmith.core.arrays import Array, Namespace
 from stepsmith.errors import DeviceUnavailableError
 
 # TensorFlow reads these once, on import. oneDNN is off by default on some processors, where it
@@ -16,6 +15,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 import tensorflow as tf
+
+from stepsmith.core.tf_namespace import xp
 
 __all__ = [
     "compiled",
@@ -90,38 +91,3 @@ def device_name(wanted: str) -> str:
             'use "auto", or install the `gpu` extra'
         )
     return "/GPU:0" if has_gpu else "/CPU:0"
-
-
-class _TensorFlowNamespace:
-    """Plain TensorFlow rather than `keras.ops`, whose backend is the user's to choose."""
-
-    abs = staticmethod(tf.abs)
-    array = staticmethod(tf.constant)
-    clip = staticmethod(tf.clip_by_value)
-    concatenate = staticmethod(tf.concat)
-    cos = staticmethod(tf.cos)
-    exp = staticmethod(tf.exp)
-    eye = staticmethod(tf.eye)
-    log = staticmethod(tf.math.log)
-    matmul = staticmethod(tf.matmul)
-    maximum = staticmethod(tf.maximum)
-    mean = staticmethod(tf.reduce_mean)
-    minimum = staticmethod(tf.minimum)
-    ones = staticmethod(tf.ones)
-    reshape = staticmethod(tf.reshape)
-    sigmoid = staticmethod(tf.sigmoid)
-    sqrt = staticmethod(tf.sqrt)
-    stack = staticmethod(tf.stack)
-    sum = staticmethod(tf.reduce_sum)
-    tanh = staticmethod(tf.tanh)
-    transpose = staticmethod(tf.transpose)
-    unstack = staticmethod(tf.unstack)
-    zeros = staticmethod(tf.zeros)
-
-    @staticmethod
-    def split(x: Array, indices: Sequence[int], axis: int) -> Sequence[Array]:
-        sizes = [b - a for a, b in zip([0, *indices], [*indices, x.shape[axis]], strict=True)]
-        return cast(Sequence[Array], tf.split(x, sizes, axis))
-
-
-xp: Namespace = _TensorFlowNamespace()

@@ -7,14 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from stepsmith.core.arrays import Array, Namespace
 from stepsmith.errors import InputError
 from stepsmith.formats.upgrades import spec_version, upgraded_method
 from stepsmith.rules import parse_method, rule_for
-from stepsmith.rules.base import rms
 from stepsmith.spec.methods import has_same_phi
-
-_RATE_PER_STEP = 5.0  # Adam's steps are about a fifth of its rate
 
 
 class ExportedPhi:
@@ -57,8 +53,3 @@ class ExportedPhi:
     def plans_its_run(self, is_scheduled: bool) -> bool:
         """Under an outside schedule, a rule that can do without the run's length is not told it."""
         return self.rule.needs_total_steps or not is_scheduled
-
-
-def decayed(xp: Namespace, before: Array, after: Array, weight_decay: float) -> Array:
-    """AdamW's decay, with the rate read off the step, so that AdamW's usual values carry over."""
-    return after - (weight_decay * _RATE_PER_STEP) * rms(xp, after - before) * before

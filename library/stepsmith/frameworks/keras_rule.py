@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays, Shape
-from stepsmith.core.rule import Rule, Signal
+from stepsmith.core.rule import Rule, Signal, TensorOptions
 from stepsmith.errors import InputError
 from stepsmith.frameworks import stacks
+from stepsmith.frameworks.keras_backend import Update, tensor_of
 from stepsmith.frameworks.rounding import DROPPED_BITS, rounded_bits
 
 
@@ -46,7 +46,7 @@ class RuleOptimizer(keras.optimizers.Optimizer):
         if isinstance(learning_rate, int | np.number):
             learning_rate = float(learning_rate)
         super().__init__(learning_rate, **options)
-        self._rule = rule
+        self._rule, self._update = rule, Update(rule)
         self._has_stepped = False
         self._config = tuple(config.items())  # Keras would wrap and track a dictionary
 
@@ -101,11 +101,10 @@ class RuleOptimizer(keras.optimizers.Optimizer):
         before = [self._pieces(*each) for each in moving]
         t, scale = ops.cast(self.iterations + 1, dtype), ops.cast(learning_rate, dtype)
         signal = Signal((), t, self._total_steps(dtype), scale=scale)
-        results = stacks.updated(self._rule, ops, self._phi(dtype), before, signal)
+        results = self._update(self._phi(dtype), before, signal)
         values = []
         for (_, variable, index), old, (after, state) in zip(moving, before, results, strict=True):
-            pieces = list(map(partial(self._decayed, variable), old.tensors, after))
-            value = ops.stack(pieces, self._layouts[index].axis) if old.is_stack else pieces[0]
+            value = ops.stack(after, self._layouts[index].axis) if old.is_stack else after[0]
             values.append((variable, _rounded(value, _dtype_of(variable), t)))
             values += [(slot, state[name]) for name, slot in self._slots[index].items()]
         return values
@@ -119,9 +118,11 @@ class RuleOptimizer(keras.optimizers.Optimizer):
 
         # The reshape makes `IndexedSlices` dense: repeated indices are summed, and all rows decay.
         dense = ops.reshape(gradient, tuple(variable.shape))
-        state = {name: ops.convert_to_tensor(slot) for name, slot in self._slots[index].items()}
-        tensors = split(ops.convert_to_tensor(variable))
-        return stacks.Pieces(tensors, split(dense), state, axis is not None)
+        state = {name: tensor_of(slot) for name, slot in self._slots[index].items()}
+        tensors = split(tensor_of(variable))
+        return stacks.Pieces(
+            tensors, split(dense), state, axis is not None, self._options(variable)
+        )
 
     def _add_slots(self) -> None:
         self._slots = [
@@ -137,7 +138,7 @@ class RuleOptimizer(keras.optimizers.Optimizer):
         for slots in self._slots:
             for slot in slots.values():
                 self._tracker.untrack(slot)
-        self._rule = rule
+        self._rule, self._update = rule, Update(rule)
         self._add_slots()
 
     def _stack_axes(self, variables: Sequence[Any]) -> list[int | None]:
@@ -149,8 +150,8 @@ class RuleOptimizer(keras.optimizers.Optimizer):
     def _total_steps(self, dtype: str) -> Array | None:
         return None
 
-    def _decayed(self, variable: Any, before: Array, after: Array) -> Array:
-        return after
+    def _options(self, variable: Any) -> TensorOptions:
+        return TensorOptions()
 
 
 def _dtype_of(variable: Any) -> str:

@@ -1,12 +1,13 @@
 """A variable may stack several tensors, such as experts. A rule is handed each on its own."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import partial
 from typing import Any, NamedTuple
 
 from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
-from stepsmith.core.rule import Rule, Signal
+from stepsmith.core.rule import RATE_PER_STEP, Rule, Signal, TensorOptions
 from stepsmith.errors import InputError
+from stepsmith.rules.base import rms
 
 
 class Pieces(NamedTuple):
@@ -17,6 +18,7 @@ class Pieces(NamedTuple):
     state: NamedArrays
     """Each array of a stack's state has a first axis over the pieces."""
     is_stack: bool
+    options: TensorOptions
 
 
 def check_stack_axis(axis: Any, shape: Shape) -> None:
@@ -36,11 +38,29 @@ def updated(
     """Each variable's new pieces and new state. The gradients are the pieces' own."""
     states = [state for each in variables for state in _states_of(xp, each)]
     tensors = [tensor for each in variables for tensor in each.tensors]
-    signal = signal._replace(gradients=[g for each in variables for g in each.gradients])
-    results = zip(*rule.update_each(xp, phi, states, tensors, signal), strict=True)
+    gradients = [g for each in variables for g in each.gradients]
+    options = [each.options for each in variables for _ in each.tensors]
+    signal = signal._replace(gradients=gradients, options=options)
+    after, states = rule.update_each(xp, phi, states, tensors, signal)
+    if not rule.works_in_place:
+        after = list(map(partial(_with_options, xp), tensors, after, options))
+    first = 0
     for each in variables:
-        after, new_states = zip(*islice(results, len(each.tensors)), strict=True)
-        yield after, _stacked(xp, new_states) if each.is_stack else new_states[0]
+        last = first + len(each.tensors)
+        yield (
+            after[first:last],
+            _stacked(xp, states[first:last]) if each.is_stack else states[first],
+        )
+        first = last
+
+
+def _with_options(xp: Namespace, before: Array, after: Array, options: TensorOptions) -> Array:
+    """The weight decay is AdamW's, with the rate read off the step."""
+    if options.rate != 1:
+        after = before + options.rate * (after - before)
+    if options.weight_decay:
+        after = after - (options.weight_decay * RATE_PER_STEP) * rms(xp, after - before) * before
+    return after
 
 
 def _states_of(xp: Namespace, variable: Pieces) -> list[NamedArrays]:

@@ -7,6 +7,7 @@ from pydantic import Field
 from stepsmith.spec.base import Integer, Number, Schedule, Section
 from stepsmith.spec.classic import AdafactorSettings, AdamSettings, SgdSettings
 from stepsmith.spec.models import Adapt
+from stepsmith.spec.tensor_lstm import Design
 
 MAX_INNER_STEPS = 100_000
 
@@ -104,13 +105,15 @@ class CoordinateLstmSpec(MethodSpec):
 
 
 class TensorLstmSpec(MethodSpec):
-    """One small LSTM state for each tensor chooses its step size and its mix of directions."""
+    """Adam between two deflations, with each tensor's size, momentum and decay set by an LSTM."""
 
     roles = frozenset({"optimizes"})
 
     kind: Literal["tensor_lstm"]
-    hidden_size: Integer = Field(8, ge=1, le=128)
+    hidden_size: Integer = Field(4, ge=1, le=128)
     """Units of the LSTM."""
+    design: Design = Field({}, validate_default=True)
+    """The rule's constants."""
 
 
 class TensorLstmV1Spec(MethodSpec):

@@ -21,7 +21,7 @@ from stepsmith.rules.base import safe_sqrt
 from stepsmith.rules.matrices import matrix_shape, orthogonalised
 from stepsmith.rules.tensor_lstm_v1 import controller
 from stepsmith.rules.tensor_lstm_v1.controller import BETA_2, Choice, Sums
-from stepsmith.spec.methods import TensorLstmSpec, TensorLstmV1Spec
+from stepsmith.spec.methods import TensorLstmV1Spec
 
 _EPSILON = 1e-9
 _ORTHOGONAL_RMS = 0.3  # about that of the other directions
@@ -31,7 +31,7 @@ _SLOTS = ("m", "v", "memory")
 class TensorLstmV1(Rule):
     needs_total_steps = True
 
-    def __init__(self, spec: TensorLstmV1Spec | TensorLstmSpec) -> None:
+    def __init__(self, spec: TensorLstmV1Spec) -> None:
         self._hidden = spec.hidden_size
 
     def initial_phi(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> NamedArrays:

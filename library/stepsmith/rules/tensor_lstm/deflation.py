@@ -1,0 +1,110 @@
+"""Shrink the few directions that hold most of a gradient's energy, on both sides of a matrix.
+
+A side of length n keeps orthonormal directions Q [k, n], and the share λ [k] of the energy that
+each holds. With λ̄ the mean share of the other n − k directions, a matrix X [n, m] becomes
+
+    X − Qᵀ · diag(d) · Q · X        d = 1 − (λ̄ / λ)^power
+
+A `Basis` stores W = diag(√d) · Q, so this is X − Wᵀ·W·X: two thin products.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stepsmith.core.arrays import Array, NamedArrays, Namespace
+from stepsmith.spec.tensor_lstm import Design
+
+_TINY = 1e-30
+_JITTER = 1e-4
+"""It lets the Cholesky factor exist where a gradient has fewer directions than the basis."""
+_LEAST_DAMPING = 0.01
+"""A direction must stay in W, even if it needs no shrinking."""
+_LEAST_SHARE = 1e-7
+_SHORTEST = 0.02
+"""Below this squared length, a direction is mostly rounding error."""
+
+
+class Basis(NamedTuple):
+    directions: Array
+    shares: Array
+
+
+def shrunk_left(xp: Namespace, x: Array, w: Array | None, overwrite: bool = False) -> Array:
+    return x if w is None else xp.minus_product(x, xp.transpose(w), xp.matmul(w, x), overwrite)
+
+
+def shrunk_right(xp: Namespace, x: Array, w: Array | None, overwrite: bool = False) -> Array:
+    return x if w is None else xp.minus_product(x, xp.matmul(x, xp.transpose(w)), w, overwrite)
+
+
+def deflated(xp: Namespace, x: Array, state: NamedArrays, overwrite: bool) -> Array:
+    """On whichever sides the state has a basis for."""
+    left = state.get("left")
+    x = shrunk_left(xp, x, left, overwrite)
+    return shrunk_right(xp, x, state.get("right"), overwrite or left is not None)
+
+
+def image_of(xp: Namespace, w: Array, weights: Array, x: Array, energies: Array) -> Array:
+    """W times the moving covariance of a side, which is the first axis of x [n, m].
+
+    x is the gradient, deflated on its other side, so that no direction is shrunk twice. `energies`
+    [n] are of the raw gradient's rows, and `weights` are the side's from `Refresh`.
+    """
+    probe_size, frequency, rate, memory = xp.unstack(weights)
+    # A lost direction starts again from a wave over the rows' energies. Unlike a random vector,
+    # that is the same in every framework's order of the rows.
+    probes = w + probe_size * xp.cos(frequency * xp.log(energies + _TINY))
+    over_norm = xp.rsqrt(xp.square_sum(x) + _TINY)
+    image = xp.matmul(xp.matmul(probes, x) * over_norm, xp.transpose(x))
+    return memory * w + (rate * over_norm) * image
+
+
+class Refresh:
+    """One step of subspace iteration for every side of a model, with all k × k work at once."""
+
+    def __init__(self, xp: Namespace, design: Design, shares: Array, lengths: Sequence[int]):
+        """`shares` are [sides, k]."""
+        self._xp, self._design = xp, design
+        lengths_ = np.array(lengths, float)[:, None]
+        kept = np.clip(lengths_ // 2, 1, design.rank)
+        self._is_kept = xp.array(1.0 * (np.arange(design.rank) < kept), shares.dtype)
+        self._others = xp.array(lengths_ - kept, shares.dtype)
+        is_lost = xp.where(shares < _LEAST_SHARE, 1.0, 0 * shares)
+        self._lengths = xp.where(is_lost > 0, 1.0, self._root_damping(shares))
+        rate = xp.where(xp.mean(shares, [1], keepdims=True) > 0, design.basis_rate, 1 + 0 * shares)
+        probe_size = is_lost * xp.array(np.sqrt(2 / lengths_), shares.dtype)
+        frequency = 0 * shares + xp.array(1.0 + np.arange(design.rank), shares.dtype)
+        weights = xp.stack([probe_size, frequency, rate, (1 - rate) * shares], 1)
+        self.weights = xp.unstack(weights[..., None])
+
+    def bases(self, images: Sequence[Array]) -> list[Basis]:
+        """The images are made orthonormal in order, by the Cholesky factor of their Gram matrix."""
+        xp, rank = self._xp, self._design.rank
+        grams = xp.stack([xp.matmul(image, xp.transpose(image)) for image in images], 0)
+        identity = xp.eye(rank, dtype=grams.dtype)
+        norms = xp.sqrt(rank * xp.mean(grams * identity, [2]) + _TINY)
+        cosines = grams / (norms[:, :, None] * norms[:, None, :])
+        inverse = xp.inverse_cholesky(cosines + _JITTER * identity)
+        diagonal = rank * xp.mean(inverse * identity, [2])
+        # A row that only repeats earlier ones comes out short, by the jitter, and has no share.
+        squared_length = 1 - _JITTER * rank * xp.mean(inverse * inverse, [2])
+        shares = norms * squared_length / (diagonal * self._lengths + _TINY)
+        shares = (
+            xp.where((diagonal > 0) & (squared_length > _SHORTEST), shares, 0.0) * self._is_kept
+        )
+        shares = xp.where(shares < _LEAST_SHARE, 0.0, shares)
+        lengths = xp.where(shares > 0, self._root_damping(shares), 0.0)
+        mixes = lengths[:, :, None] * inverse / norms[:, None, :]
+        return [
+            Basis(xp.matmul(mix, image), each)
+            for mix, image, each in zip(xp.unstack(mixes), images, xp.unstack(shares), strict=True)
+        ]
+
+    def _root_damping(self, shares: Array) -> Array:
+        xp, design = self._xp, self._design
+        rest = (1 - design.rank * xp.mean(shares, [1], keepdims=True)) / self._others
+        rest = xp.maximum(rest, design.least_energy * shares[:, :1] + _TINY)
+        kept = (rest / xp.maximum(shares, rest)) ** design.deflation_power
+        return xp.sqrt(xp.maximum(1 - kept, _LEAST_DAMPING))

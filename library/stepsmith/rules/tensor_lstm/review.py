@@ -1,0 +1,90 @@
+"""A review: every few steps, refresh each matrix's bases and let the LSTM choose anew."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from stepsmith.core.arrays import Array, NamedArrays, Namespace
+from stepsmith.core.rule import Signal
+from stepsmith.rules.tensor_lstm.controller import Memory, Sums, steer
+from stepsmith.rules.tensor_lstm.deflation import Refresh, image_of, shrunk_left, shrunk_right
+from stepsmith.rules.tensor_lstm.layout import Layout
+from stepsmith.rules.tensor_lstm.sizes import Shapes
+from stepsmith.rules.tensor_lstm.start import Start, read_start
+from stepsmith.spec.tensor_lstm import Design
+
+_Findings: TypeAlias = tuple[Sums, NamedArrays]
+"""Of one tensor: its sums, and the image of each side's basis."""
+
+
+def reviewed(
+    xp: Namespace,
+    design: Design,
+    phi: NamedArrays,
+    states: Sequence[NamedArrays],
+    params: Sequence[Array],
+    layouts: Sequence[Layout],
+    table: Array,
+    signal: Signal,
+) -> tuple[Array, list[NamedArrays]]:
+    """The new table of memories, [rows, tensors], and each tensor's new bases."""
+    memory, dtype = Memory.of(xp, table), table.dtype
+    is_new = memory.averages.born == 0
+
+    def with_newcomers() -> Array:
+        read = xp.stack(read_start(xp, design, params, signal.gradients, layouts), 0)
+        return xp.where(is_new, read, xp.stack(memory.start, 0))
+
+    start = xp.cond(signal.has_newcomers, with_newcomers, lambda: xp.stack(memory.start, 0))
+    sides = [(n, side) for n, layout in enumerate(layouts) for side in layout.deflated]
+    weights: list[NamedArrays] = [{} for _ in layouts]
+    if sides:
+        shares = xp.stack([states[n][f"{side}_shares"] for n, side in sides], 0)
+        refresh = Refresh(xp, design, shares, [layouts[n].deflated[side] for n, side in sides])
+        for (n, side), each in zip(sides, refresh.weights, strict=True):
+            weights[n][side] = each
+    nothing: _Findings = Sums(*[xp.zeros((), dtype)] * len(Sums._fields)), {}
+    sums, images = zip(
+        *(
+            xp.shared(_examined)(state, theta, g, each) if layout.is_kernel else nothing
+            for state, theta, g, each, layout in zip(
+                states, params, signal.gradients, weights, layouts, strict=True
+            )
+        ),
+        strict=True,
+    )
+    bases: list[NamedArrays] = [{} for _ in layouts]
+    if sides:
+        refreshed = refresh.bases([images[n][side] for n, side in sides])
+        for (n, side), basis in zip(sides, refreshed, strict=True):
+            bases[n] |= {side: basis.directions, f"{side}_shares": basis.shares}
+    shapes = np.array([(each.is_kernel, *sorted(each.shape)) for each in layouts], float).T
+    memory = steer(
+        xp,
+        design,
+        phi,
+        memory._replace(start=Start(*xp.unstack(start))),
+        Shapes(*xp.unstack(xp.array(shapes, dtype))),
+        Sums(*(xp.stack(each, 0) for each in zip(*sums, strict=True))),
+        signal.step,
+        signal.total_steps,
+    )
+    return memory.table(xp), bases
+
+
+def _examined(
+    xp: Namespace, state: NamedArrays, theta: Array, g: Array, weights: NamedArrays
+) -> _Findings:
+    m, left, right = state["m"], state.get("left"), state.get("right")
+    g, images = xp.reshape(g, tuple(m.shape)), {}
+    h = shrunk_left(xp, g, left)
+    if left is not None:
+        x, energies = shrunk_right(xp, g, right), xp.row_energies(g)
+        images["left"] = image_of(xp, left, weights["left"], x, energies)
+    if right is not None:
+        x, energies = xp.transpose(h), xp.row_energies(xp.transpose(g))
+        images["right"] = image_of(xp, right, weights["right"], x, energies)
+    h = shrunk_right(xp, h, right, overwrite=left is not None)
+    squares = map(xp.square_sum, (h, m, theta))
+    return Sums(*squares, xp.dot(h, m), xp.sum(state["v"])), images
