@@ -25,7 +25,9 @@ FACTORS = {
     **dict.fromkeys(["momentum_rate", "vector_momentum_rate"], 0.3),
     **dict.fromkeys(["square_rate", "least_direction", "decay", "table_decay"], 0.5),
     **dict.fromkeys(["warm_up", "open_warm_up", "open_half_life"], 0.5),
-    "basis_rate": 0.25, "deflation_power": 0.1, "fall_power": 0.2,
+    "basis_rate": 0.25,
+    "deflation_power": 0.1,
+    "fall_power": 0.2,
 }
 TERMS = {f"{name}_power": 0.12 for name in ("width", "depth", "length", "use", "open")}
 """The spread of the noise: on the logarithm of each of `FACTORS`, and on each of `TERMS`."""

@@ -158,6 +158,16 @@ def test_a_table_is_known_by_its_use_or_its_start_and_silent_units_make_none():
     assert table(small, used=0) == 0
 
 
+def test_only_a_table_at_unit_variance_forgets_the_rows_that_get_no_gradient():
+    """A trained table can look just like a random one."""
+
+    def unused_rows_move(scale):
+        gradient = noise((400, 16), 1) * (np.arange(400) < 20)[:, None]
+        return np.abs(Run([scale * noise((400, 16))]).step([gradient])[0][20:]).max()
+
+    assert unused_rows_move(0.5) == unused_rows_move(0.03) == 0 < unused_rows_move(1)
+
+
 def test_a_very_sparse_table_moves_its_rows_no_faster_than_a_busier_one():
     def largest_move(rows):
         gradient = np.zeros((rows, 8))
@@ -177,7 +187,7 @@ def test_a_kernel_stops_when_its_gradient_does():
 
 @pytest.mark.parametrize("output", [-30, 30])
 def test_no_phi_makes_the_decay_negative_or_leaves_the_designs_reach(output):
-    starts = [0.1 * noise((20, 30)), trained((64, 64)), noise((200, 8))]
+    starts = [0.1 * noise((20, 30)), trained((64, 64)), noise((200, 8), 3)]
     for index in range(len(starts)):
         designed, bent = (first_memory(starts, index=index, output=x).choice for x in (0, output))
         assert bent.decay > 0

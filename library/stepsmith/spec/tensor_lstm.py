@@ -77,7 +77,7 @@ class Design(Section):
     decay: Decay = 0.28
     """A kernel's weight decay in a step, in units of (its step ÷ its RMS)²."""
     table_decay: Decay = 0.15
-    """A fresh table's weight decay in a step, in units of its step."""
+    """The weight decay of a fresh table at unit variance, in units of its step."""
 
     warm_up: Share = 0.035
     """The share of a run over which steps grow."""
@@ -114,6 +114,8 @@ class Design(Section):
     """A kernel counts as a table if a batch uses under this share of its rows; wholly at half."""
     table_norm: Positive = 1.5
     """It also does if its rows start with this norm, and wholly at twice it."""
+    unit_scale: Positive = 0.9
+    """A table with a higher RMS counts as starting at unit variance."""
     feature_rate: Share = 0.3
     """The weight of a review in the averages that the LSTM reads."""
     reach: Positive = 1.5

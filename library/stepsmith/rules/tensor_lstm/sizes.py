@@ -46,8 +46,12 @@ def designed_decay(
 ) -> Array:
     """Random steps make a kernel's energy grow by their square, so the decay goes by it too."""
     usual = design.decay * (size / effective_scale(xp, design, shapes, scale)) ** 2
-    # A fresh table must forget its start, however large that is. A trained one must not.
-    of_a_table = design.table_decay * size * (1 - xp.maximum(start.trained, start.model_trained))
+    # A table at unit variance must forget that start. Any other may be trained, however random it
+    # looks, and would lose the rows that this run seldom meets.
+    is_fresh = 1 - xp.maximum(start.trained, start.model_trained)
+    of_a_table = xp.where(
+        start.scale > design.unit_scale, design.table_decay * size * is_fresh, 0.0
+    )
     return shapes.is_kernel * ((1 - start.table) * usual + start.table * of_a_table)
 
 
