@@ -25,7 +25,7 @@ TORCH := torch==2.13.0 transformers==5.27.1 accelerate==1.16.0 peft==0.22.0 ligh
 
 # JAX has its own environment, since TensorFlow would import it, and start more slowly.
 JAX := jax==0.10.2 keras==3.16.0 pydantic==2.14.4 scikit-learn==1.9.1 pillow==13.0.0 \
-	safetensors==0.8.0
+	safetensors==0.8.0 ruamel.yaml==0.19.1 platformdirs==4.16.0 pooch==1.9.0 psutil==7.2.2
 
 .venv/.jax: .venv/.installed Makefile
 	$(BIN)/python -m venv .venv/jax

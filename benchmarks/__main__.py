@@ -15,12 +15,13 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.support.tiny import ROOT, SKIPPED
+from benchmarks.support.tiny import JAX_PYTHON, ROOT, SKIPPED
 from stepsmith.core import paths
 from tests.support.service import family_of, kill
 
 FOLDER = Path(__file__).parent
 HELPERS = ("support", "gpu_parts", "optimizer_tasks", "step_cost", "torch_tasks")
+IN_JAX = ("tune_design.py",)
 AT_ONCE = 2
 LIMIT_SECONDS = 600
 """It only keeps a broken script from hanging."""
@@ -37,7 +38,7 @@ def command_for(script: Path) -> list[str]:
     """Each is started in the way that the docs give."""
     path = Path(FOLDER.name, script)
     target = ["-m", ".".join(path.with_suffix("").parts)] if script.parent.name else [str(path)]
-    return [sys.executable, *target, "--tiny"]
+    return [str(JAX_PYTHON) if script.name in IN_JAX else sys.executable, *target, "--tiny"]
 
 
 def run(script: Path) -> tuple[int | None, str, str]:

@@ -18,9 +18,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from support.tiny import ROOT, Parser
-
-TINY_JAX_PYTHON = ROOT / ".venv/jax/bin/python"
+from support.tiny import JAX_PYTHON, Parser
 
 
 def export(args: argparse.Namespace) -> bool:
@@ -59,7 +57,7 @@ def tiny(parser: Parser) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         commands = [
             ["export", folder, "--kinds", "sinusoid"],
-            ["run", folder, "--repeats", "1", "--jax-python", str(TINY_JAX_PYTHON)],
+            ["run", folder, "--repeats", "1", "--jax-python", str(JAX_PYTHON)],
             ["optimizer", "--small", "--warm-up", "1", "--steps", "2"],
         ]
         return all(args.command(args) for args in map(parser.parse_args, commands))

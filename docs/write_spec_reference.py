@@ -12,6 +12,7 @@ from stepsmith.jobs.schema import job_model
 from stepsmith.kinds.few_shot.spec import DatasetChoice
 from stepsmith.kinds.optimizer.spec import NetworkChoice
 from stepsmith.spec.fields import choices_of, kind_of, models_in
+from stepsmith.spec.tensor_lstm import Design
 
 PAGE = Path(__file__).with_name("spec-reference.md")
 HEAD = """# Spec reference
@@ -56,7 +57,9 @@ def default_of(name: str, field, filled: list[tuple[str, dict]]) -> str:
     for kind, section in filled:
         value = section[name]
         value = [*map(as_written, value)] if name == "networks" else value
-        kinds["its own" if name == "settings" else f"`{json.dumps(value)}`"][kind] = None
+        kinds["its own" if name in ("settings", "design") else f"`{json.dumps(value)}`"][kind] = (
+            None
+        )
     if len(kinds) <= 1:
         return next(iter(kinds), f"`{json.dumps(field.default)}`" if not filled else "")
     return "; ".join(f"{value} for {' and '.join(each)}" for value, each in kinds.items())
@@ -92,6 +95,7 @@ def reference() -> str:
             parts += [f"\n## `{section}`{kind}{own}\n\n{model.__doc__}\n"]
             if not getattr(model, "succeeded_by", None):
                 parts += [table(model, default_sections(section, model))]
+    parts += [f"\n## `method.design`\n\n{Design.__doc__}\n", table(Design, [])]
     for name, model in {"extra_datasets": DatasetChoice, "networks": NetworkChoice}.items():
         parts += [f"\n## An item of `task.{name}`\n\nA string stands for its first field.\n"]
         parts += [table(model, [])]

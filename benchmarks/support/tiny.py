@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+JAX_PYTHON = ROOT / ".venv/jax/bin/python"
 SMALL_SPEC = str(ROOT / "examples/digits-few-shot.json")
 SKIPPED = 77
 """The exit status of a script that lacks its data."""

@@ -27,7 +27,7 @@ def warn_of_a_schedule(name: str, phi: ExportedPhi) -> None:
     effect = (
         "it multiplies φ's own warm-up and decay, so two schedules are stacked"
         if phi.plans_its_run(is_scheduled=True)
-        else "φ ignores total_steps and leaves the decay to it. φ still chooses the momentum"
+        else "φ ignores total_steps and leaves the final decay to it. φ still chooses the momentum"
     )
     warn(
         f"a schedule drives {name}: {effect}. φ needs no schedule; to have only its own, give "

@@ -13,7 +13,7 @@ Decay = Annotated[Number, Field(ge=0, le=100)]
 
 
 class Design(Section):
-    """The untrained `tensor_lstm`, as `benchmarks/tune_design.py` tuned it."""
+    """The constants of `tensor_lstm`, which alone make its untrained rule."""
 
     rank: Integer = Field(16, ge=1, le=128)
     """The most directions that are shrunk on each side of a matrix."""
