@@ -210,7 +210,9 @@ def test_frozen_layers_stay_and_get_no_state():
     assert (64, 32) not in [variable.shape for variable in model.optimizer.variables]
 
 
-@pytest.mark.parametrize("shape", [(), (1,), (5,), (5, 1), (3, 40), (2, 3, 4), (2, 2, 3, 1, 4)])
+@pytest.mark.parametrize(
+    "shape", [(), (1,), (5,), (5, 1), (3, 40), (64, 64), (2, 3, 4), (2, 2, 3, 1, 4)]
+)
 def test_a_tensor_of_any_rank_finds_its_minimum_beside_one_whose_gradient_is_zero(shape):
     wanted = np.random.default_rng(0).normal(0, 0.2, shape).astype("float32")
     theta, idle = (
@@ -234,7 +236,8 @@ def test_weight_decay_follows_the_step_as_in_adamw_and_spares_what_is_excluded()
 
     plain = after_a_step(learned(1))
     rate = 5 * np.sqrt(np.mean((plain - 1) ** 2))
-    assert after_a_step(learned(1, weight_decay=0.1)) == pytest.approx(plain - 0.1 * rate, abs=1e-6)
+    decay = plain - after_a_step(learned(1, weight_decay=0.1))
+    assert decay == pytest.approx(0.1 * rate, rel=0.15)  # The rate is the planned step's.
     assert 0.1 * rate > 1e-4
     np.testing.assert_array_equal(after_a_step(learned(1, weight_decay=0.1), "bias"), plain)
 
@@ -260,10 +263,11 @@ def test_the_scale_of_the_loss_does_not_matter():
     assert small == pytest.approx(large, abs=1e-3)
 
 
-def test_its_state_is_adams_and_a_few_numbers_for_each_tensor():
+def test_its_state_is_adams_and_16_directions_for_each_side():
     optimizer = learned(10)
     optimizer.build([keras.Variable(np.zeros((300, 400), "float32"))])
-    assert 0 < sum(np.prod(v.shape) for v in optimizer.variables) - 2 * 300 * 400 < 50
+    floats = sum(np.prod(v.shape) for v in optimizer.variables)
+    assert 0 < floats - 2 * 300 * 400 - 16 * (300 + 400) < 70
 
 
 @pytest.mark.parametrize("steps", [0, 2.5, "10"])

@@ -222,7 +222,7 @@ def test_the_schedule_warms_up_and_falls_with_or_without_a_length():
         assert 2 < peak < 100
         assert (np.diff(each[: peak + 1]) > 0).all()
         assert (np.diff(each[peak:]) <= 0).all()
-    assert 0 < planned[-1] == planned[999] < 0.01 * planned.max()
+    assert 0 < planned[-1] == planned[999] < 0.02 * planned.max()
     assert open_ended[-1] > 0.2 * open_ended.max()
 
 

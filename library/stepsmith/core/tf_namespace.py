@@ -35,8 +35,12 @@ class _TensorFlowNamespace(Namespace):
     tanh = staticmethod(tf.tanh)
     transpose = staticmethod(tf.transpose)
     unstack = staticmethod(tf.unstack)
-    where = staticmethod(tf.where)
     zeros = staticmethod(tf.zeros)
+
+    @staticmethod
+    def where(condition: Array, a: Array, b: Array) -> Array:
+        """In a graph, `tf.where` would read a plain number in front as float32."""
+        return tf.where(condition, a if tf.is_tensor(a) else tf.constant(a, b.dtype), b)
 
     def shared(self, function: Callable[..., T]) -> Callable[..., T]:
         return partial(function, self) if tf.executing_eagerly() else _traced(function)

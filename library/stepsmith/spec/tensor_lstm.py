@@ -25,6 +25,8 @@ class Design(Section):
     """The weight of a review's gradient in the directions."""
     deflation_power: Share = 0.42
     """A direction with x times the energy of the rest is shrunk by x to this power."""
+    steady_weight: Positive = 4.0
+    """The momentum's energy counts this many times towards the rest."""
     least_energy: Share = 1e-4
     """The rest is taken to have at least this share of the first direction's energy."""
     momentum_rate: Share = 0.18

@@ -31,32 +31,33 @@ class Basis(NamedTuple):
     shares: Array
 
 
-def shrunk_left(xp: Namespace, x: Array, w: Array | None, overwrite: bool = False) -> Array:
-    return x if w is None else xp.minus_product(x, xp.transpose(w), xp.matmul(w, x), overwrite)
-
-
-def shrunk_right(xp: Namespace, x: Array, w: Array | None, overwrite: bool = False) -> Array:
-    return x if w is None else xp.minus_product(x, xp.matmul(x, xp.transpose(w)), w, overwrite)
-
-
 def deflated(xp: Namespace, x: Array, state: NamedArrays, overwrite: bool) -> Array:
     """On whichever sides the state has a basis for."""
-    left = state.get("left")
-    x = shrunk_left(xp, x, left, overwrite)
-    return shrunk_right(xp, x, state.get("right"), overwrite or left is not None)
+    if (w := state.get("left")) is not None:
+        x, overwrite = xp.minus_product(x, xp.transpose(w), xp.matmul(w, x), overwrite), True
+    if (w := state.get("right")) is not None:
+        x = xp.minus_product(x, xp.matmul(x, xp.transpose(w)), w, overwrite)
+    return x
 
 
-def image_of(xp: Namespace, w: Array, weights: Array, x: Array, energies: Array) -> Array:
-    """W times the moving covariance of a side, which is the first axis of x [n, m].
+def image_of(
+    xp: Namespace, w: Array, weights: Array, swing: Array, g: Array, steady: Array
+) -> Array:
+    """W times the moving covariance of a side, which is the first axis of `swing` and g [n, m].
 
-    x is the gradient, deflated on its other side, so that no direction is shrunk twice. `energies`
-    [n] are of the raw gradient's rows, and `weights` are the side's from `Refresh`.
+    `swing` is deflated on both sides. This side's deflation is undone, and the other's stays, so
+    that no direction is shrunk twice. `weights` are the side's from `Refresh`. The `steady`
+    energy counts towards the rest, so that swings which are slight beside it shrink nothing.
     """
+    kept = 1 - w.shape[1] * xp.row_energies(w)[:, None]
+    x = xp.minus_product(swing, xp.transpose(w / -kept), xp.matmul(w, swing), overwrite=False)
     probe_size, frequency, rate, memory = xp.unstack(weights)
     # A lost direction starts again from a wave over the rows' energies. Unlike a random vector,
     # that is the same in every framework's order of the rows.
-    probes = w + probe_size * xp.cos(frequency * xp.log(energies + _TINY))
-    over_norm = xp.rsqrt(xp.square_sum(x) + _TINY)
+    energies = xp.row_energies(g)
+    phases = xp.log(energies / (xp.mean(energies) + _TINY) + _LEAST_SHARE)
+    probes = w + probe_size * xp.cos(frequency * phases)
+    over_norm = xp.rsqrt(xp.square_sum(x) + steady + _TINY)
     image = xp.matmul(xp.matmul(probes, x) * over_norm, xp.transpose(x))
     return memory * w + (rate * over_norm) * image
 

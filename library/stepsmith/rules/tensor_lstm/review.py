@@ -8,7 +8,7 @@ import numpy as np
 from stepsmith.core.arrays import Array, NamedArrays, Namespace
 from stepsmith.core.rule import Signal
 from stepsmith.rules.tensor_lstm.controller import Memory, Sums, steer
-from stepsmith.rules.tensor_lstm.deflation import Refresh, image_of, shrunk_left, shrunk_right
+from stepsmith.rules.tensor_lstm.deflation import Refresh, deflated, image_of
 from stepsmith.rules.tensor_lstm.layout import Layout
 from stepsmith.rules.tensor_lstm.sizes import Shapes
 from stepsmith.rules.tensor_lstm.start import Start, read_start
@@ -47,7 +47,9 @@ def reviewed(
     nothing: _Findings = Sums(*[xp.zeros((), dtype)] * len(Sums._fields)), {}
     sums, images = zip(
         *(
-            xp.shared(_examined)(state, theta, g, each) if layout.is_kernel else nothing
+            xp.shared(_examined)(state, theta, g, each, design.steady_weight)
+            if layout.is_kernel
+            else nothing
             for state, theta, g, each, layout in zip(
                 states, params, signal.gradients, weights, layouts, strict=True
             )
@@ -74,17 +76,24 @@ def reviewed(
 
 
 def _examined(
-    xp: Namespace, state: NamedArrays, theta: Array, g: Array, weights: NamedArrays
+    xp: Namespace,
+    state: NamedArrays,
+    theta: Array,
+    g: Array,
+    weights: NamedArrays,
+    steady_weight: float,
 ) -> _Findings:
-    m, left, right = state["m"], state.get("left"), state.get("right")
-    g, images = xp.reshape(g, tuple(m.shape)), {}
-    h = shrunk_left(xp, g, left)
-    if left is not None:
-        x, energies = shrunk_right(xp, g, right), xp.row_energies(g)
-        images["left"] = image_of(xp, left, weights["left"], x, energies)
-    if right is not None:
-        x, energies = xp.transpose(h), xp.row_energies(xp.transpose(g))
-        images["right"] = image_of(xp, right, weights["right"], x, energies)
-    h = shrunk_right(xp, h, right, overwrite=left is not None)
-    squares = map(xp.square_sum, (h, m, theta))
-    return Sums(*squares, xp.dot(h, m), xp.sum(state["v"])), images
+    m = state["m"]
+    g = xp.reshape(g, tuple(m.shape))
+    h = deflated(xp, g, state, overwrite=False)
+    # Only the gradient's swings tell of curvature. Shrinking its steady part would slow most the
+    # directions that have farthest to go.
+    swing, m_m, images = h - m, xp.square_sum(m), {}
+    steady = steady_weight * m_m
+    if "left" in state:
+        images["left"] = image_of(xp, state["left"], weights["left"], swing, g, steady)
+    if "right" in state:
+        turned = map(xp.transpose, (swing, g))
+        images["right"] = image_of(xp, state["right"], weights["right"], *turned, steady)
+    sums = Sums(xp.square_sum(h), m_m, xp.square_sum(theta), xp.dot(h, m), xp.sum(state["v"]))
+    return sums, images

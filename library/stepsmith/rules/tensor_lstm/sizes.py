@@ -33,7 +33,8 @@ def designed_size(
         * depth**design.trained_depth_power
         * length**design.trained_length_power
     )
-    caution = xp.maximum(start.trained, start.model_trained * design.new_layer_caution)
+    # TensorFlow's oneDNN pass would mistake a maximum of these two for a leaky ReLU of a third.
+    caution = start.trained + (1 - start.trained) * start.model_trained * design.new_layer_caution
     discount = xp.minimum(careful / fresh, design.most_trained) ** caution
     # Vectors show nothing of their past, so they are as careful as the kernels beside them.
     usual_discount = xp.exp(mean_over_kernels(xp, shapes, xp.log(discount)) * start.model_trained)
