@@ -127,7 +127,8 @@ def test_training_continues_exactly_after_save_and_load(name, tmp_path):
 )
 @pytest.mark.usefixtures("without_xla")
 def test_a_learned_optimizer_trains_a_model_and_survives_save_and_load(method, tmp_path):
-    learned = stepsmith.train(optimizer(method=method, evaluation={"tasks": 2}))
+    outer = {"validate_every": 10, "validation_tasks": 8}  # Enough to show a gain on the start.
+    learned = stepsmith.train(optimizer(method=method, outer=outer, evaluation={"tasks": 2}))
     model = embedding_model(learned.keras_optimizer(total_steps=12))
     assert_continues_exactly_after_loading(model, tmp_path / "m.keras")
 

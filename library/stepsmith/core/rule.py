@@ -41,6 +41,8 @@ class Rule(ABC):
     """Pure functions only. φ and the state are flat dictionaries, and all state starts at zero."""
 
     needs_total_steps = False
+    largest_sound_weight = 1e4
+    """A larger φ has saturated its gates. Its loss can stay finite, but it will learn no more."""
     works_in_place = False
     """Whether the namespace may overwrite its parameters and state.
 

@@ -20,6 +20,7 @@ from stepsmith.formats.weights import Header, Metadata, Weights
 from stepsmith.formats.wording import divergences
 from stepsmith.resources.base import Resources
 from stepsmith.resources.naming import earlier_weights, shared_name, shared_weights_name
+from stepsmith.rules import rule_for
 from stepsmith.spec.job import JobSpec
 from stepsmith.spec.methods import has_same_phi
 from stepsmith.training.journal import Journal
@@ -29,9 +30,6 @@ from stepsmith.training.study import StudyInputs, Validation
 from stepsmith.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-# A φ this large has saturated its gates. Its loss can stay finite, but it will learn no more.
-LARGEST_SOUND_WEIGHT = 1e4
 
 _CHECKPOINT_SECONDS, _ITEMS_SAVED_IN_A_SECOND = 1.0, 200
 _VERSIONS = {
@@ -55,6 +53,7 @@ class Run:
         self._executor = Threads(study.work, self._device, self._on_progress)
         self.trainer = Trainer(spec, study.family, self._executor, earlier)
         self._header = Header.of(spec, study.provenance.preprocessing)
+        self._sound_weight = rule_for(spec.method).largest_sound_weight
         self._latest: TrainingState | None = None
         self._start_competes = bool(spec.init_from) or study.has_usable_start
 
@@ -162,10 +161,10 @@ class Run:
         outer = self._spec.outer
         after, points, largest_weight = self.trainer.step(state)
         is_due = after.step % outer.validate_every == 0 or after.step == outer.steps
-        if is_due and not _divergence(points, largest_weight):
+        if is_due and not _divergence(points, largest_weight, self._sound_weight):
             after, validation_points = self._validate(after)
             points |= validation_points
-        if symptom := _divergence(points, largest_weight):
+        if symptom := _divergence(points, largest_weight, self._sound_weight):
             state = self._keep_last_good(state, previous)
         self._observer.on_points(after.step, points)
         if symptom:
@@ -237,10 +236,10 @@ class Run:
             raise Stopped
 
 
-def _divergence(points: dict[str, float], largest_weight: float) -> str | None:
+def _divergence(points: dict[str, float], largest_weight: float, sound_weight: float) -> str | None:
     for name, value in points.items():
         if not math.isfinite(value):
             return f"{name} became {value}"
-    if not largest_weight <= LARGEST_SOUND_WEIGHT:
+    if not largest_weight <= sound_weight:
         return f"a weight of φ grew to {largest_weight:.3g}"
     return None

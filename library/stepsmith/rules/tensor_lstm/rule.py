@@ -19,6 +19,7 @@ _MOST_DECAY = 0.5
 
 
 class TensorLstm(Rule):
+    largest_sound_weight = 50.0  # Its outputs are bounded, so its runs seldom show it.
     works_in_place = True
 
     def __init__(self, spec: TensorLstmSpec) -> None:
