@@ -126,7 +126,7 @@ def test_a_phi_that_blows_up_is_called_worse_and_its_runs_are_counted():
 @pytest.mark.usefixtures("without_xla")
 def test_divergence_that_only_a_long_run_shows_is_counted():
     """This φ's rate grows with the horizon."""
-    design = {"length_power": 2.0, "typical_steps": 20, "size": 0.03, "decay": 0, "last_rate": 0.9}
+    design = {"length_power": 2.0, "typical_steps": 20, "vector_size": 0.5, "last_rate": 0.9}
     spec = optimizer(method={"design": design}, task={"horizon": 20}, outer={"steps": 1})
     phi = stepsmith.train(spec | {"evaluation": {"tasks": 2, "baselines": []}}).untrained()
     result = phi.evaluate(horizon=20, evaluation={"tasks": 2, "long_tasks": 2, "baselines": []})
