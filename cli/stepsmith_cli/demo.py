@@ -23,7 +23,7 @@ SPEC = {
         "horizon": [50, 150],
     },
     "method": {"kind": "tensor_lstm"},
-    "outer": {"steps": 60, "validate_every": 30, "validation_tasks": 24},
+    "outer": {"steps": 60},
     "evaluation": {"tasks": 6, "long_tasks": 0, "baselines": ["adam", "untrained"]},
 }
 

@@ -1,5 +1,6 @@
 """The defaults of an optimizer job, and what the rest of the library needs to know of it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -29,8 +30,9 @@ if TYPE_CHECKING:
 _OPTIMIZER_TASK: TypeAdapter[OptimizerTaskSpec] = TypeAdapter(AnyOptimizerTaskSpec)
 
 # The default outer rates. Steps that suit an untrained φ would undo what a trained one has learned.
-_EVOLUTION_RATE, _BACKPROP_RATE = 0.02, 0.01
-_TRAINED_RATE_FACTOR = 1 / 8
+_EVOLUTION_RATE, _BACKPROP_RATE = 0.008, 0.01
+_TRAINED_RATE_FACTOR = 1 / 4
+_VALIDATIONS = 4
 
 
 class OptimizerRecipe(Recipe):
@@ -70,7 +72,10 @@ class OptimizerRecipe(Recipe):
             if isinstance(task, BuiltInWorkloads):
                 draft.fill("task", networks=DEFAULT_NETWORKS[: task.workloads])
             draft.fill("method", inner_steps=task.all_horizons[1])
-            draft.fill("outer", validation_tasks=max(task.workloads, 8))
+            draft.fill("outer", validation_tasks=4 * max(task.workloads, 2))
+        if outer_steps := if_valid(STEP_COUNT, draft.peek("outer", "steps")):
+            # Each validation is another chance to be lucky, and so raises the bar for all.
+            draft.fill("outer", validate_every=math.ceil(outer_steps / _VALIDATIONS))
         draft.fill("outer", checkpoint_every=20)
         baselines = ["adam", "adafactor", "muon", "untrained"]
         draft.fill("evaluation", baselines=baselines, tasks=8, long_tasks=4, tuning_tasks=1)
