@@ -60,8 +60,8 @@ BASELINES = [
 def compare(milliseconds: Mapping[str, float], repeats: int) -> None:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high")
-    print(f"\nPyTorch {torch.__version__} on {device}, with TF32 and no determinism")
+    torch.backends.cudnn.allow_tf32 = False
+    print(f"\nPyTorch {torch.__version__} on {device}, in float32, with no determinism")
     print_heading("Program", "Tasks", "XLA", "PyTorch", "PyTorch as a CUDA graph")
     for name, tasks, baseline in BASELINES:
         if name in milliseconds:

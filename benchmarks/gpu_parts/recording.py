@@ -71,7 +71,7 @@ def programs_of(spec: JobSpec, tasks: int, resources: Resources | None = None) -
     """
     programs, tf_function = [], tf.function
 
-    def noting(function: Callable[..., Any], *, jit_compile: bool, **options: Any) -> Any:
+    def noting(function: Callable[..., Any], *, jit_compile: bool = False, **options: Any) -> Any:
         if not jit_compile:
             return tf_function(function, jit_compile=False, **options)
         own: list[Program] = []

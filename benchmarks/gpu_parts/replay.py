@@ -20,20 +20,19 @@ from jax.extend import backend
 from gpu_parts.exported import Exported, allowed_error, joined, relative_error
 from gpu_parts.table import median_milliseconds, print_heading, print_row
 
-AS_A_WORKER = "TF32"
-# Each has its precision, and whether it is deterministic.
+AS_A_WORKER = "float32"
+# TensorFlow sets this option of XLA's after `enable_op_determinism`.
+DETERMINISM = {"xla_gpu_deterministic_ops": True}
 SETTINGS = {
-    AS_A_WORKER: ("tf32", True),
-    "float32": ("float32", True),
-    "TF32, no determinism": ("tf32", False),
+    AS_A_WORKER: ("float32", DETERMINISM),
+    "float32, no autotuning": ("float32", DETERMINISM | {"xla_gpu_autotune_level": 0}),
+    "TF32": ("tf32", DETERMINISM),
 }
 
 
 class Compiled:
-    def __init__(self, program: Exported, precision: str, deterministic: bool) -> None:
+    def __init__(self, program: Exported, precision: str, overrides: dict) -> None:
         device = jax.devices()[0]
-        # TensorFlow sets this option of XLA's after `enable_op_determinism`.
-        overrides = {"xla_gpu_deterministic_ops": deterministic}
         options = backend.get_compile_options(1, 1, env_options_overrides=overrides)
         began = time.perf_counter()
         module = getattr(program, precision)
@@ -54,7 +53,7 @@ def replay(programs: list[Exported], repeats: int, limit: float, times: Path) ->
     # A resumed job compiles anew, so a worker's bits must also be those of a second compilation.
     builds = {
         (setting, number, turn): pool.submit(Compiled, program, *SETTINGS[setting])
-        for turn, setting in enumerate([*SETTINGS, AS_A_WORKER])
+        for turn, setting in enumerate([*SETTINGS, AS_A_WORKER, "float32, no autotuning"])
         for number, program in enumerate(programs)
     }
     wait(builds.values(), limit)
@@ -62,7 +61,7 @@ def replay(programs: list[Exported], repeats: int, limit: float, times: Path) ->
     print_heading("Program", "Sensitivity", "Setting", "Error", "Repeats", "Compiling", "A call")
     milliseconds, sound = {}, True
     for number, program in enumerate(programs):
-        for setting, (precision, deterministic) in SETTINGS.items():
+        for setting, (precision, _) in SETTINGS.items():
             label = program.name, f"{program.sensitivity:.0e}", setting
             try:
                 copies = [x.result(0) for key, x in builds.items() if key[:2] == (setting, number)]
@@ -73,7 +72,7 @@ def replay(programs: list[Exported], repeats: int, limit: float, times: Path) ->
                 continue
             seconds = f"{copies[0].seconds:.1f} s"
             print_row(*label, f"{error:.0e}", "yes" if same else "no", seconds, f"{took:.2f} ms")
-            sound &= same or not deterministic
+            sound &= same or setting != AS_A_WORKER
             sound &= precision == "tf32" or error <= allowed_error(program.sensitivity)
             if setting == AS_A_WORKER:
                 milliseconds[program.name] = took

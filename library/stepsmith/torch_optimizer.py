@@ -5,14 +5,14 @@ from typing import Any, TypeAlias
 
 import torch
 
-from stepsmith.core.arrays import Array, NamedArrays, Shape
+from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
 from stepsmith.core.rule import Rule, Signal, TensorOptions
 from stepsmith.errors import InputError
 from stepsmith.frameworks import notices, stacks
 from stepsmith.frameworks.exported import ExportedPhi
 from stepsmith.frameworks.rounding import DROPPED_BITS, rounded_bits
 from stepsmith.frameworks.stored_phi import phi_of_a_pickled_rule, phi_of_a_state
-from stepsmith.frameworks.torch_namespace import TorchNamespace
+from stepsmith.frameworks.torch_namespace import namespace_on
 from stepsmith.rules.matrices import matrix_shape
 
 Group: TypeAlias = dict[str, Any]
@@ -157,7 +157,7 @@ class LearnedOptimizer(torch.optim.Optimizer):
                 notices.warn_of_a_schedule("lr", self._exported)
 
     def _move(self, moving: Sequence[tuple[Any, Group]], device: torch.device) -> None:
-        xp, rule = TorchNamespace(device), self._exported.rule
+        xp, rule = namespace_on(device), self._exported.rule
         is_double = any(param.dtype == torch.float64 for param, _ in moving)
         dtype = torch.float64 if is_double else torch.float32
         has_newcomers = not all(self.state[param] for param, _ in moving)
@@ -170,12 +170,13 @@ class LearnedOptimizer(torch.optim.Optimizer):
             self._phi_on[device, dtype] = phi
         signal = Signal((), t, total_steps, has_newcomers=has_newcomers)
         results = stacks.updated(rule, xp, phi, variables, signal)
+        pending = []
         for (param, group), (after, state) in zip(moving, results, strict=True):
             self.state[param] = state
             for target, new in zip(_unbound(param, group["stack_axis"]), after, strict=True):
                 if new.data_ptr() != target.data_ptr():  # Otherwise the rule has changed it.
-                    target = target if rule.works_in_place else _reversed(target)
-                    target.copy_(_rounded(new, param.dtype, int(times[0])).reshape(target.shape))
+                    pending.append((target if rule.works_in_place else _reversed(target), new))
+        _write(xp, pending, self._run["step"])
 
     def _pieces(self, param: Any, group: Group, dtype: torch.dtype) -> stacks.Pieces:
         rule, axis = self._exported.rule, group["stack_axis"]
@@ -244,10 +245,18 @@ def _reversed(tensor: Array) -> Array:
     return tensor if is_oblong or tensor.ndim < 2 else tensor.permute(*range(tensor.ndim)[::-1])
 
 
-def _rounded(value: Array, dtype: torch.dtype, step: int) -> Array:
-    if dtype not in _DROPPED_BITS:
-        return value
+def _write(xp: Namespace, pairs: Sequence[tuple[Array, Array]], step: int) -> None:
+    """Each value into its target. Those that need rounding are rounded together, in few calls."""
+    number = torch.tensor(step, dtype=torch.int32, device="cpu") if pairs else None
+    for dtype in dict.fromkeys(target.dtype for target, _ in pairs):
+        targets, values = zip(*(pair for pair in pairs if pair[0].dtype == dtype), strict=True)
+        if dtype in _DROPPED_BITS:
+            values = xp.each(_rounded, [(x,) for x in values], number, _DROPPED_BITS[dtype])
+        shaped = [x.reshape(target.shape) for x, target in zip(values, targets, strict=True)]
+        torch._foreach_copy_(targets, shaped)
+
+
+def _rounded(_: Namespace, value: Array, step: Array, dropped: int) -> Array:
     value = value.float()
-    number = torch.tensor(step, dtype=torch.int32, device="cpu")
-    bits = rounded_bits(torch, value.view(torch.int32), number, _DROPPED_BITS[dtype])
+    bits = rounded_bits(torch, value.view(torch.int32), step, dropped)
     return torch.where(value.isnan(), value, bits.view(torch.float32))

@@ -256,3 +256,23 @@ def test_a_group_that_is_added_late_trains_and_resumes(torch, tmp_path):
     second.load(first.save(tmp_path))
     np.testing.assert_array_equal(end := second.descend(20)[1], first.descend(20)[1])
     assert np.linalg.norm(end) < 0.9 * np.linalg.norm(start)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-6), ("bfloat16", 0.02)])
+@pytest.mark.filterwarnings("error:There is a performance drop")
+def test_a_gpus_batched_operations_take_the_same_steps(monkeypatch, dtype, tolerance):
+    pytest.importorskip("torch", reason="needs PyTorch: make .venv/.torch")
+    from stepsmith.frameworks.torch_namespace import GpuNamespace
+
+    shapes = [(20, 30), (30,), (8, 4, 3, 3), (1, 30), (100, 8)] * 3
+    starts = [0.1 * noise(shape, n) for n, shape in enumerate(shapes)]
+
+    def after_seven_steps():
+        run = TorchDriver(fresh_phi(), starts, 20, dtype)
+        return [run.step([noise(shape, 50 + t) for shape in shapes]) for t in range(7)][-1]
+
+    one_by_one = after_seven_steps()
+    monkeypatch.setattr("stepsmith.torch_optimizer.namespace_on", GpuNamespace)
+    monkeypatch.setattr(GpuNamespace, "weights_at_once", 1600)  # Two of a shape go together.
+    for start, ours, theirs in zip(starts, after_seven_steps(), one_by_one, strict=True):
+        assert np.abs(ours - theirs).max() < tolerance < np.abs(ours - start).max()

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 Array: TypeAlias = Any
@@ -58,9 +57,12 @@ class Namespace(Protocol):
         """For what depends on the step's number alone, which an eager framework has as a float."""
         return self
 
-    def shared(self, function: Callable[..., T]) -> Callable[..., T]:
-        """A function of this namespace and arrays, which a graph traces once for each shape."""
-        return partial(function, self)
+    def each(self, function: Callable[..., T], rows: Sequence[Arrays], *shared: Any) -> list[T]:
+        """function(self, *row, *shared) for each row of arrays, in which some may be None.
+
+        Rows of the same shapes share a graph's trace, or a GPU's launches.
+        """
+        return [function(self, *row, *shared) for row in rows]
 
     # The rest are compounds, which a compiler fuses. An eager framework overrides them to make
     # fewer calls and passes over memory. It may then overwrite the first argument, if told so.

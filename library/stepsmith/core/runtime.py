@@ -81,6 +81,8 @@ def own_process() -> None:
     """Settings for a process that does nothing but train; a library must not impose them."""
     if tf.config.list_physical_devices("GPU"):  # the CPU's kernels repeat without being asked
         tf.config.experimental.enable_op_determinism()
+        # In TF32, meta-gradients are off by up to a fifth, and do not repeat even with determinism.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 def device_name(wanted: str) -> str:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import cast
+from typing import Any, cast
 
 import tensorflow as tf
 
-from stepsmith.core.arrays import Array, Namespace, T
+from stepsmith.core.arrays import Array, Arrays, Namespace, T
 
 
 class _TensorFlowNamespace(Namespace):
@@ -42,8 +42,9 @@ class _TensorFlowNamespace(Namespace):
         """In a graph, `tf.where` would read a plain number in front as float32."""
         return tf.where(condition, a if tf.is_tensor(a) else tf.constant(a, b.dtype), b)
 
-    def shared(self, function: Callable[..., T]) -> Callable[..., T]:
-        return partial(function, self) if tf.executing_eagerly() else _traced(function)
+    def each(self, function: Callable[..., T], rows: Sequence[Arrays], *shared: Any) -> list[T]:
+        call = partial(function, self) if tf.executing_eagerly() else _traced(function)
+        return [call(*row, *shared) for row in rows]
 
     @staticmethod
     def square_sum(x: Array) -> Array:

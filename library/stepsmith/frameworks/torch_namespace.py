@@ -1,11 +1,13 @@
-"""The array namespace of update rules, on one PyTorch device."""
+"""The array namespace of update rules, on a PyTorch device."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, cast
 
 import torch
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from stepsmith.core.arrays import Array, Arrays, Namespace, Shape, T
 
@@ -19,6 +21,9 @@ _FLOATS = SimpleNamespace(
 
 
 class TorchNamespace(Namespace):
+    """For a CPU, which is fastest with few passes over what its cache can hold."""
+
+    weights_at_once = 2**18
     abs = staticmethod(torch.abs)
     clip = staticmethod(torch.clip)
     concatenate = staticmethod(torch.cat)
@@ -40,8 +45,6 @@ class TorchNamespace(Namespace):
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        # A CPU is fastest within its cache, and a GPU with few launches.
-        self.weights_at_once = 2**18 if device.type == "cpu" else 2**25
 
     def array(self, values: Any, dtype: Any) -> Array:
         # A blocking copy would make the host wait for the GPU.
@@ -118,6 +121,52 @@ class TorchNamespace(Namespace):
         return arrays
 
     def _numbers(self, vector: Array) -> Sequence[Any]:
-        """Floats are quicker to pass, but reading them from a GPU would wait for it."""
-        numbers: Sequence[Any] = vector.tolist() if vector.is_cpu else vector.unbind()
-        return numbers
+        return list(vector.tolist())
+
+
+class GpuNamespace(TorchNamespace):
+    """A GPU is fastest with few launches, and the host must never wait for it."""
+
+    weights_at_once = 2**25
+
+    def each(self, function: Callable[..., T], rows: Sequence[Arrays], *shared: Any) -> list[T]:
+        alike = defaultdict(list)
+        for index, row in enumerate(rows):
+            alike[tuple(None if x is None else x.shape for x in row)].append(index)
+        results = {}
+        for indices in alike.values():
+            count = max(1, int(self.weights_at_once // rows[indices[0]][0].numel()))
+            for first in range(0, len(indices), count):
+                chosen = indices[first : first + count]
+                found = self._at_once(function, [rows[n] for n in chosen], shared)
+                results.update(zip(chosen, found, strict=True))
+        return [results[index] for index in range(len(rows))]
+
+    def minus_product(self, x: Array, a: Array, b: Array, overwrite: bool) -> Array:
+        """`vmap` has no batched form of `addmm_`."""
+        return x.sub_(a @ b) if overwrite else x - a @ b
+
+    def square_sum(self, x: Array) -> Array:
+        return torch.linalg.vector_norm(x) ** 2
+
+    def row_energies(self, x: Array) -> Array:
+        return torch.linalg.vector_norm(x, dim=1) ** 2 / x.shape[1]
+
+    def _at_once(
+        self, function: Callable[..., T], rows: Sequence[Arrays], shared: Sequence[Any]
+    ) -> list[T]:
+        if len(rows) == 1:
+            return [function(self, *rows[0], *shared)]
+        stacks = [None if x[0] is None else torch.stack(x) for x in zip(*rows, strict=True)]
+        axes = tuple(None if x is None else 0 for x in stacks)
+        result = torch.vmap(lambda *row: function(self, *row, *shared), axes)(*stacks)
+        leaves, structure = tree_flatten(result)
+        columns = [leaf.unbind() for leaf in leaves]
+        return [tree_unflatten(row, structure) for row in zip(*columns, strict=True)]
+
+    def _numbers(self, vector: Array) -> Sequence[Any]:
+        return list(vector.unbind())
+
+
+def namespace_on(device: torch.device) -> TorchNamespace:
+    return TorchNamespace(device) if device.type == "cpu" else GpuNamespace(device)

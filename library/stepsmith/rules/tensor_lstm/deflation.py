@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stepsmith.core.arrays import Array, NamedArrays, Namespace
+from stepsmith.core.arrays import Array, Namespace
 from stepsmith.spec.tensor_lstm import Design
 
 _TINY = 1e-30
@@ -31,12 +31,13 @@ class Basis(NamedTuple):
     shares: Array
 
 
-def deflated(xp: Namespace, x: Array, state: NamedArrays, overwrite: bool) -> Array:
-    """On whichever sides the state has a basis for."""
-    if (w := state.get("left")) is not None:
-        x, overwrite = xp.minus_product(x, xp.transpose(w), xp.matmul(w, x), overwrite), True
-    if (w := state.get("right")) is not None:
-        x = xp.minus_product(x, xp.matmul(x, xp.transpose(w)), w, overwrite)
+def deflated(xp: Namespace, x: Array, left: Array, right: Array, overwrite: bool) -> Array:
+    """Each side has its W, or None."""
+    if left is not None:
+        x = xp.minus_product(x, xp.transpose(left), xp.matmul(left, x), overwrite)
+        overwrite = True
+    if right is not None:
+        x = xp.minus_product(x, xp.matmul(x, xp.transpose(right)), right, overwrite)
     return x
 
 

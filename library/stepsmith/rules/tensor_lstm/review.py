@@ -9,7 +9,7 @@ from stepsmith.core.arrays import Array, NamedArrays, Namespace
 from stepsmith.core.rule import Signal
 from stepsmith.rules.tensor_lstm.controller import Memory, Sums, steer
 from stepsmith.rules.tensor_lstm.deflation import Refresh, deflated, image_of
-from stepsmith.rules.tensor_lstm.layout import Layout
+from stepsmith.rules.tensor_lstm.layout import SIDES, Layout
 from stepsmith.rules.tensor_lstm.sizes import Shapes
 from stepsmith.rules.tensor_lstm.start import Start, read_start
 from stepsmith.spec.tensor_lstm import Design
@@ -44,18 +44,16 @@ def reviewed(
         refresh = Refresh(xp, design, shares, [layouts[n].deflated[side] for n, side in sides])
         for (n, side), each in zip(sides, refresh.weights, strict=True):
             weights[n][side] = each
+    rows = [
+        (theta, g, state["m"], state["v"], *map(state.get, SIDES), *map(each.get, SIDES))
+        for state, theta, g, each, layout in zip(
+            states, params, signal.gradients, weights, layouts, strict=True
+        )
+        if layout.is_kernel
+    ]
+    findings = iter(xp.each(_examined, rows, design.steady_weight))
     nothing: _Findings = Sums(*[xp.zeros((), dtype)] * len(Sums._fields)), {}
-    sums, images = zip(
-        *(
-            xp.shared(_examined)(state, theta, g, each, design.steady_weight)
-            if layout.is_kernel
-            else nothing
-            for state, theta, g, each, layout in zip(
-                states, params, signal.gradients, weights, layouts, strict=True
-            )
-        ),
-        strict=True,
-    )
+    sums, images = zip(*(next(findings) if x.is_kernel else nothing for x in layouts), strict=True)
     bases: list[NamedArrays] = [{} for _ in layouts]
     if sides:
         refreshed = refresh.bases([images[n][side] for n, side in sides])
@@ -77,23 +75,25 @@ def reviewed(
 
 def _examined(
     xp: Namespace,
-    state: NamedArrays,
     theta: Array,
     g: Array,
-    weights: NamedArrays,
+    m: Array,
+    v: Array,
+    left: Array | None,
+    right: Array | None,
+    left_weights: Array | None,
+    right_weights: Array | None,
     steady_weight: float,
 ) -> _Findings:
-    m = state["m"]
     g = xp.reshape(g, tuple(m.shape))
-    h = deflated(xp, g, state, overwrite=False)
+    h = deflated(xp, g, left, right, overwrite=False)
     # Only the gradient's swings tell of curvature. Shrinking its steady part would slow most the
     # directions that have farthest to go.
     swing, m_m, images = h - m, xp.square_sum(m), {}
     steady = steady_weight * m_m
-    if "left" in state:
-        images["left"] = image_of(xp, state["left"], weights["left"], swing, g, steady)
-    if "right" in state:
-        turned = map(xp.transpose, (swing, g))
-        images["right"] = image_of(xp, state["right"], weights["right"], *turned, steady)
-    sums = Sums(xp.square_sum(h), m_m, xp.square_sum(theta), xp.dot(h, m), xp.sum(state["v"]))
-    return sums, images
+    if left is not None:
+        images["left"] = image_of(xp, left, left_weights, swing, g, steady)
+    if right is not None:
+        swing, g = xp.transpose(swing), xp.transpose(g)
+        images["right"] = image_of(xp, right, right_weights, swing, g, steady)
+    return Sums(xp.square_sum(h), m_m, xp.square_sum(theta), xp.dot(h, m), xp.sum(v)), images

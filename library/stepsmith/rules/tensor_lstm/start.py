@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stepsmith.core.arrays import Array, Arrays, Namespace, Shape
+from stepsmith.core.arrays import Array, Arrays, Namespace
+from stepsmith.rules.matrices import matrix_shape
 from stepsmith.rules.tensor_lstm.layout import Layout
 from stepsmith.spec.tensor_lstm import Design
 
@@ -45,10 +46,9 @@ def read_start(
 ) -> Start:
     dtype, side = params[0].dtype, design.sampled_side
     zero = xp.zeros((), dtype)
-    readings = [
-        xp.shared(_read)(theta, g, layout.shape, side) if layout.is_kernel else (zero, zero, zero)
-        for theta, g, layout in zip(params, gradients, layouts, strict=True)
-    ]
+    rows = [row for *row, x in zip(params, gradients, layouts, strict=True) if x.is_kernel]
+    of_kernels = iter(xp.each(_read, rows, side))
+    readings = [next(of_kernels) if x.is_kernel else (zero, zero, zero) for x in layouts]
     energies, moments, used = (xp.stack(each, 0) for each in zip(*readings, strict=True))
     shapes = np.array([layout.shape for layout in layouts], float)
     is_matrix = np.array([layout.is_matrix for layout in layouts])
@@ -80,9 +80,8 @@ def read_start(
     )
 
 
-def _read(
-    xp: Namespace, theta: Array, g: Array, shape: Shape, side: int
-) -> tuple[Array, Array, Array]:
+def _read(xp: Namespace, theta: Array, g: Array, side: int) -> tuple[Array, Array, Array]:
+    shape = matrix_shape(tuple(theta.shape))
     theta, g = xp.reshape(theta, shape), xp.reshape(g, shape)
     used = xp.ones((), g.dtype)
     if max(g.shape) >= _TABLE_ASPECT * min(g.shape):

@@ -54,21 +54,32 @@ def _stepped(
     params: Arrays,
     gradients: Arrays,
 ) -> Arrays:
-    h = [
-        deflated(xp, _shaped_as(xp, g, state["m"]), state, overwrite=False)
-        for g, state in zip(gradients, states, strict=True)
-    ]
+    h = [_shaped_as(xp, g, state["m"]) for g, state in zip(gradients, states, strict=True)]
+    h = _deflated_each(xp, h, states, overwrite=False)
     m = xp.lerp_each([x["m"] for x in states], h, settings.momentum_rate, overwrite=True)
     v = xp.mean_square_each([x["v"] for x in states], h, design.square_rate)
-    is_a_copy = all("left" in state or "right" in state for state in states)
+    is_a_copy = all(map(_has_a_basis, states))
     u = xp.lerp_each(h, m, 1 - settings.momentum_rate, overwrite=is_a_copy)
     u = xp.over_root_each(u, v, design.epsilon**2)
-    u = [deflated(xp, x, state, overwrite=True) for x, state in zip(u, states, strict=True)]
+    u = _deflated_each(xp, u, states, overwrite=True)
     energy = xp.square_sums(u) * settings.energy_weight + settings.least_energy
     for state, new_m, new_v in zip(states, m, v, strict=True):
         state["m"], state["v"] = new_m, new_v
     u = [_shaped_as(xp, x, theta) for x, theta in zip(u, params, strict=True)]
     return xp.blend_each(params, settings.kept, u, -settings.size * xp.rsqrt(energy))
+
+
+def _deflated_each(
+    xp: Namespace, arrays: Arrays, states: Sequence[NamedArrays], overwrite: bool
+) -> list[Array]:
+    pairs = list(zip(arrays, states, strict=True))
+    rows = [(x, state.get("left"), state.get("right")) for x, state in pairs if _has_a_basis(state)]
+    results = iter(xp.each(deflated, rows, overwrite))
+    return [next(results) if _has_a_basis(state) else x for x, state in pairs]
+
+
+def _has_a_basis(state: NamedArrays) -> bool:
+    return "left" in state or "right" in state
 
 
 def _parts(layouts: Sequence[Layout], most_weights: float) -> Iterator[slice]:
