@@ -247,10 +247,11 @@ def _reversed(tensor: Array) -> Array:
 
 def _write(xp: Namespace, pairs: Sequence[tuple[Array, Array]], step: int) -> None:
     """Each value into its target. Those that need rounding are rounded together, in few calls."""
-    number = torch.tensor(step, dtype=torch.int32, device="cpu") if pairs else None
     for dtype in dict.fromkeys(target.dtype for target, _ in pairs):
-        targets, values = zip(*(pair for pair in pairs if pair[0].dtype == dtype), strict=True)
+        targets = [target for target, _ in pairs if target.dtype == dtype]
+        values = [value for target, value in pairs if target.dtype == dtype]
         if dtype in _DROPPED_BITS:
+            number = torch.tensor(step, dtype=torch.int32, device="cpu")
             values = xp.each(_rounded, [(x,) for x in values], number, _DROPPED_BITS[dtype])
         shaped = [x.reshape(target.shape) for x, target in zip(values, targets, strict=True)]
         torch._foreach_copy_(targets, shaped)

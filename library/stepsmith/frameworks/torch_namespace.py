@@ -133,7 +133,7 @@ class GpuNamespace(TorchNamespace):
         alike = defaultdict(list)
         for index, row in enumerate(rows):
             alike[tuple(None if x is None else x.shape for x in row)].append(index)
-        results = {}
+        results: dict[int, T] = {}
         for indices in alike.values():
             count = max(1, int(self.weights_at_once // rows[indices[0]][0].numel()))
             for first in range(0, len(indices), count):

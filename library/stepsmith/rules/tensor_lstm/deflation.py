@@ -1,4 +1,4 @@
-"""Shrink the few directions that hold most of a gradient's energy, on both sides of a matrix.
+"""Shrink the few directions that hold most of a gradient's swings, on both sides of a matrix.
 
 A side of length n keeps orthonormal directions Q [k, n], and the share λ [k] of the energy that
 each holds. With λ̄ the mean share of the other n − k directions, a matrix X [n, m] becomes
