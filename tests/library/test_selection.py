@@ -29,6 +29,11 @@ def test_one_huge_gain_neither_hides_steady_gains_nor_pays_for_losses():
     assert not passes([-0.02] * 7 + [3])
 
 
+def test_workloads_that_are_only_noisy_do_not_hide_the_gains_on_the_others():
+    noisy = np.random.default_rng(0).normal(0, 0.05, 8)
+    assert passes([*(noisy - noisy.mean()), *[0.004] * 22, *[0.06] * 10])
+
+
 def test_many_runs_of_one_workload_count_once():
     gains = np.repeat([0.1, 0.1, -0.02], 20)
     assert passes(gains)

@@ -84,7 +84,7 @@ def _achievement(result: "Result") -> str:
         return f"φ reaches an accuracy of {_score(metric, learned)} on {_tested_on(result)}"
     if not math.isfinite(learned.mean):
         return f"φ reaches no {name_of(metric)}"
-    final = "final " if metric.startswith(_LOG) else ""
+    final = "final " if metric.startswith(_LOG) and "final" not in metric else ""
     where = " where it does not diverge" if learned.diverged else ""
     return f"φ reaches a {final}{name_of(metric)} of {_figure(metric, learned.mean)}{where}"
 

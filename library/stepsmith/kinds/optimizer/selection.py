@@ -11,6 +11,7 @@ from stepsmith.training.statistics import interval
 
 _RISK = 0.05
 """The chance that any φ of a job passes by luck."""
+_UNCAPPED_SHARE = 0.9
 
 
 def is_no_worse(
@@ -21,8 +22,10 @@ def is_no_worse(
     if any(run["diverged"] and not start["diverged"] for run, start in pairs):
         return False
     gains = np.array([start["log_goal"] - run["log_goal"] for run, start in pairs])
+    gains = np.array([gains[clusters == each].mean() for each in np.unique(clusters)])
     # One huge gain would widen the interval until it hid steady gains on all the other workloads.
-    # The cap only lowers gains, and leaves losses whole, so what it shows holds for the true mean.
-    capped = np.minimum(gains, 2 * np.median(np.abs(gains)))
+    # The cap only lowers gains, so what it shows holds for the true mean. It is no lower than the
+    # worst loss, or a workload that is only noisy would count against every φ.
+    cap = max(np.quantile(gains, _UNCAPPED_SHARE, method="lower"), -gains.min())
     # Only the interval's lower end matters, and the tries share the risk (Bonferroni).
-    return interval(capped, clusters, confidence=1 - 2 * _RISK / tries).low >= 0
+    return interval(np.minimum(gains, cap), confidence=1 - 2 * _RISK / tries).low >= 0
