@@ -21,18 +21,14 @@ from gpu_parts.exported import Exported, allowed_error, joined, relative_error
 from gpu_parts.table import median_milliseconds, print_heading, print_row
 
 AS_A_WORKER = "float32"
-# TensorFlow sets this option of XLA's after `enable_op_determinism`.
-DETERMINISM = {"xla_gpu_deterministic_ops": True}
-SETTINGS = {
-    AS_A_WORKER: ("float32", DETERMINISM),
-    "float32, no autotuning": ("float32", DETERMINISM | {"xla_gpu_autotune_level": 0}),
-    "TF32": ("tf32", DETERMINISM),
-}
+PRECISIONS = (AS_A_WORKER, "tf32")
 
 
 class Compiled:
-    def __init__(self, program: Exported, precision: str, overrides: dict) -> None:
+    def __init__(self, program: Exported, precision: str) -> None:
         device = jax.devices()[0]
+        # TensorFlow sets this option of XLA's after `enable_op_determinism`.
+        overrides = {"xla_gpu_deterministic_ops": True}
         options = backend.get_compile_options(1, 1, env_options_overrides=overrides)
         began = time.perf_counter()
         module = getattr(program, precision)
@@ -50,10 +46,10 @@ class Compiled:
 def replay(programs: list[Exported], repeats: int, limit: float, times: Path) -> bool:
     """Returns whether all ran, were right in float32, and repeated with determinism."""
     pool = ThreadPoolExecutor(os.cpu_count())
-    # A resumed job compiles anew, so a worker's bits must also be those of a second compilation.
+    # A resumed job compiles anew, so the bits must also be those of a second compilation.
     builds = {
-        (setting, number, turn): pool.submit(Compiled, program, *SETTINGS[setting])
-        for turn, setting in enumerate([*SETTINGS, AS_A_WORKER, "float32, no autotuning"])
+        (setting, number, turn): pool.submit(Compiled, program, setting)
+        for turn, setting in enumerate(PRECISIONS * 2)
         for number, program in enumerate(programs)
     }
     wait(builds.values(), limit)
@@ -61,7 +57,7 @@ def replay(programs: list[Exported], repeats: int, limit: float, times: Path) ->
     print_heading("Program", "Sensitivity", "Setting", "Error", "Repeats", "Compiling", "A call")
     milliseconds, sound = {}, True
     for number, program in enumerate(programs):
-        for setting, (precision, _) in SETTINGS.items():
+        for setting in PRECISIONS:
             label = program.name, f"{program.sensitivity:.0e}", setting
             try:
                 copies = [x.result(0) for key, x in builds.items() if key[:2] == (setting, number)]
@@ -72,9 +68,8 @@ def replay(programs: list[Exported], repeats: int, limit: float, times: Path) ->
                 continue
             seconds = f"{copies[0].seconds:.1f} s"
             print_row(*label, f"{error:.0e}", "yes" if same else "no", seconds, f"{took:.2f} ms")
-            sound &= same or setting != AS_A_WORKER
-            sound &= precision == "tf32" or error <= allowed_error(program.sensitivity)
             if setting == AS_A_WORKER:
+                sound &= same and error <= allowed_error(program.sensitivity)
                 milliseconds[program.name] = took
                 times.write_text(json.dumps(milliseconds))
     return sound

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
+from stepsmith.core.arrays import Array, NamedArrays, Shape, parts_of
 from stepsmith.core.rule import Rule, Signal, TensorOptions
 from stepsmith.errors import InputError
 from stepsmith.frameworks import notices, stacks
@@ -176,7 +176,7 @@ class LearnedOptimizer(torch.optim.Optimizer):
             for target, new in zip(_unbound(param, group["stack_axis"]), after, strict=True):
                 if new.data_ptr() != target.data_ptr():  # Otherwise the rule has changed it.
                     pending.append((target if rule.works_in_place else _reversed(target), new))
-        _write(xp, pending, self._run["step"])
+        _write(pending, self._run["step"], xp.weights_at_once)
 
     def _pieces(self, param: Any, group: Group, dtype: torch.dtype) -> stacks.Pieces:
         rule, axis = self._exported.rule, group["stack_axis"]
@@ -245,19 +245,20 @@ def _reversed(tensor: Array) -> Array:
     return tensor if is_oblong or tensor.ndim < 2 else tensor.permute(*range(tensor.ndim)[::-1])
 
 
-def _write(xp: Namespace, pairs: Sequence[tuple[Array, Array]], step: int) -> None:
-    """Each value into its target. Those that need rounding are rounded together, in few calls."""
+def _write(pairs: Sequence[tuple[Array, Array]], step: int, most_weights: float) -> None:
+    """Each value into its target. Half-precision ones are rounded together, in few calls."""
     for dtype in dict.fromkeys(target.dtype for target, _ in pairs):
-        targets = [target for target, _ in pairs if target.dtype == dtype]
-        values = [value for target, value in pairs if target.dtype == dtype]
-        if dtype in _DROPPED_BITS:
-            number = torch.tensor(step, dtype=torch.int32, device="cpu")
-            values = xp.each(_rounded, [(x,) for x in values], number, _DROPPED_BITS[dtype])
-        shaped = [x.reshape(target.shape) for x, target in zip(values, targets, strict=True)]
-        torch._foreach_copy_(targets, shaped)
+        alike = [pair for pair in pairs if pair[0].dtype == dtype]
+        for part in parts_of([target.numel() for target, _ in alike], most_weights):
+            targets, values = zip(*alike[part], strict=True)
+            if dtype in _DROPPED_BITS:
+                flat = _rounded(torch.cat([x.reshape(-1) for x in values]), dtype, step)
+                values = flat.split([target.numel() for target in targets])
+            shaped = [x.reshape(target.shape) for x, target in zip(values, targets, strict=True)]
+            torch._foreach_copy_(targets, shaped)
 
 
-def _rounded(_: Namespace, value: Array, step: Array, dropped: int) -> Array:
-    value = value.float()
-    bits = rounded_bits(torch, value.view(torch.int32), step, dropped)
-    return torch.where(value.isnan(), value, bits.view(torch.float32))
+def _rounded(value: Array, dtype: torch.dtype, step: int) -> Array:
+    value, number = value.float(), torch.tensor(step, dtype=torch.int32, device="cpu")
+    bits = rounded_bits(torch, value.view(torch.int32), number, _DROPPED_BITS[dtype])
+    return torch.where(value.isnan(), value, bits.view(torch.float32)).to(dtype)

@@ -147,6 +147,15 @@ def test_a_deep_trained_model_takes_small_steps_but_its_new_head_larger_ones():
     assert 1.5 * body < head < 1
 
 
+def test_a_wide_model_takes_smaller_steps_in_every_tensor():
+    def sizes(short):
+        starts = [0.02 * noise((short, 512)), np.ones(512)]
+        return np.array([first_memory(starts, index=n).choice.size for n in range(2)])
+
+    np.testing.assert_allclose(sizes(64), sizes(128))
+    np.testing.assert_allclose(sizes(512) / sizes(128), 4 ** Design().breadth_power)
+
+
 def test_a_table_is_known_by_its_use_or_its_start_and_silent_units_make_none():
     def table(start, used):
         gradient = noise(start.shape, 1) * (np.arange(len(start)) < used * len(start))[:, None]

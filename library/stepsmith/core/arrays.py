@@ -1,7 +1,7 @@
 """The small array namespace that update rules and normalisation are written against."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 Array: TypeAlias = Any
@@ -103,3 +103,14 @@ class Namespace(Protocol):
     def blend_each(self, arrays: Arrays, kept: Array, others: Arrays, added: Array) -> Arrays:
         each = zip(arrays, self.unstack(kept), others, self.unstack(added), strict=True)
         return [a * x + b * y for x, a, y, b in each]
+
+
+def parts_of(counts: Sequence[int], most: float) -> Iterator[slice]:
+    """Small arrays share their calls. A large one goes alone, so that few temporaries live."""
+    first, total = 0, 0
+    for index, count in enumerate(counts):
+        if total and total + count > most:
+            yield slice(first, index)
+            first, total = index, 0
+        total += count
+    yield slice(first, len(counts))

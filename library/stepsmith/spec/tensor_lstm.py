@@ -52,6 +52,8 @@ class Design(Section):
     """That floor falls as this power of a wider kernel's longer side."""
     width_power: Power = -0.31
     """Size grows as this power of a kernel's longer side."""
+    breadth_power: Power = -0.7
+    """A fresh model's sizes grow as this power of its kernels' shorter sides, past the typical."""
     depth_power: Power = -0.34
     """Size grows as this power of the number of matrices."""
     length_power: Power = -0.22

@@ -39,7 +39,11 @@ def designed_size(
     # Vectors show nothing of their past, so they are as careful as the kernels beside them.
     usual_discount = xp.exp(mean_over_kernels(xp, shapes, xp.log(discount)) * start.model_trained)
     vectors = design.vector_size * for_the_model * usual_discount
-    return xp.where(shapes.is_kernel > 0, fresh * discount, vectors)
+    # The powers above were tuned on narrow models, and leave a wide one's steps too large.
+    breadth = xp.log(xp.maximum(shapes.short / design.typical_side, 1.0))
+    breadth = mean_over_kernels(xp, shapes, breadth) * (1 - start.model_trained)
+    size = xp.where(shapes.is_kernel > 0, fresh * discount, vectors)
+    return size * xp.exp(design.breadth_power * breadth)
 
 
 def designed_decay(

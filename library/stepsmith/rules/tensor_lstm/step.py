@@ -7,10 +7,10 @@
 A vector has no P and no RMS, which leaves Adam with Nesterov's momentum.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from stepsmith.core.arrays import Array, Arrays, NamedArrays, Namespace
+from stepsmith.core.arrays import Array, Arrays, NamedArrays, Namespace, parts_of
 from stepsmith.rules.tensor_lstm.deflation import deflated
 from stepsmith.rules.tensor_lstm.layout import Layout
 from stepsmith.spec.tensor_lstm import Design
@@ -39,7 +39,7 @@ def stepped(
 ) -> list[Array]:
     """The new parameters. Each of `states` gets its new moments. The smallest come first."""
     after: list[Array] = []
-    for part in _parts(layouts, xp.weights_at_once):
+    for part in parts_of([layout.weights for layout in layouts], xp.weights_at_once):
         is_all = part.stop - part.start == len(layouts)
         own = settings if is_all else Settings(*(each[part] for each in settings))
         after += _stepped(xp, design, own, states[part], params[part], gradients[part])
@@ -80,17 +80,6 @@ def _deflated_each(
 
 def _has_a_basis(state: NamedArrays) -> bool:
     return "left" in state or "right" in state
-
-
-def _parts(layouts: Sequence[Layout], most_weights: float) -> Iterator[slice]:
-    """Small tensors share their calls. A large one goes alone, so that few temporaries live."""
-    first, weights = 0, 0
-    for index, layout in enumerate(layouts):
-        if weights and weights + layout.weights > most_weights:
-            yield slice(first, index)
-            first, weights = index, 0
-        weights += layout.weights
-    yield slice(first, len(layouts))
 
 
 def _shaped_as(xp: Namespace, x: Array, like: Array) -> Array:
