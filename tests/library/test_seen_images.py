@@ -74,7 +74,7 @@ class Job(LocalResources):
         run = run_of(spec, resources=self)
         self.family, provenance = run.study.family, run.study.provenance
         self.datasets = (
-            [*self.family._draw._datasets.values()] if make is optimizer else self.family.datasets
+            [*self.family._draw.datasets.values()] if make is optimizer else self.family.datasets
         )
         self.caveats, self.is_new = " ".join(provenance.caveats), provenance.unseen_classes
         self.is_in_doubt = provenance.classes_in_doubt

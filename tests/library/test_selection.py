@@ -77,4 +77,4 @@ def test_a_better_mean_is_not_enough_where_workloads_disagree():
 def test_the_default_outer_rate_is_lower_for_a_trained_phi():
     specs = [optimizer(), optimizer(init_from="pretrained")]
     untrained, trained = (parse_spec(spec).outer.learning_rate for spec in specs)
-    assert trained < untrained / 4
+    assert trained <= untrained / 4

@@ -54,6 +54,7 @@ def test_an_upgrade_keeps_the_jobs_and_their_curves(database_url):
         command.upgrade(config, "0002")
         start = {"step": 0, "attempt": 0, "crashes": 0, "cancel_requested": False, "created_at": 0}
         spec = {"name": "", "device": "gpu", "task": {"kind": "sinusoid"}}
+        spec |= {"method": {"kind": "maml"}}
         connection.execute(jobs.insert().values(id="a", spec=spec, status="queued", **start))
         chunk = {"job_id": "a", "name": "loss", "first_step": 1, "last_step": 1000}
         connection.execute(metric_chunks.insert().values(**chunk, points=bytes(4000)))

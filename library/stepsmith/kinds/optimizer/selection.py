@@ -11,7 +11,7 @@ from stepsmith.training.statistics import interval
 
 _RISK = 0.05
 """The chance that any φ of a job passes by luck."""
-_UNCAPPED_SHARE = 0.9
+_CAPPED_SHARE = 0.1
 
 
 def is_no_worse(
@@ -26,6 +26,6 @@ def is_no_worse(
     # One huge gain would widen the interval until it hid steady gains on all the other workloads.
     # The cap only lowers gains, so what it shows holds for the true mean. It is no lower than the
     # worst loss, or a workload that is only noisy would count against every φ.
-    cap = max(np.quantile(gains, _UNCAPPED_SHARE, method="lower"), -gains.min())
+    cap = max(np.sort(gains)[-1 - round(_CAPPED_SHARE * len(gains))], -gains.min())
     # Only the interval's lower end matters, and the tries share the risk (Bonferroni).
     return interval(np.minimum(gains, cap), confidence=1 - 2 * _RISK / tries).low >= 0

@@ -28,7 +28,7 @@ class BuiltInDrawer:
     """
 
     def __init__(self, task: BuiltInWorkloads, datasets: Mapping[str, Dataset]) -> None:
-        self._task = task
+        self._task, self.datasets = task, datasets
         self._images = {name: ImageProblems(dataset) for name, dataset in datasets.items()}
         # Kept, because TensorFlow compiles anew once the network that it saw has been freed.
         self._networks: dict[BuiltInNetwork, BuiltInNetwork] = {}
