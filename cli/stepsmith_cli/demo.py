@@ -50,4 +50,3 @@ def run_demo(out: Path) -> None:
     say("\nTo use the file in your own model:\n")
     use = f"stepsmith.load({str(out)!r}).keras_optimizer(total_steps=1000)"
     say(f"    model.compile({use}, loss)\n")
-    say("stepsmith.pretrained() has met many more models than this φ has.")
