@@ -1,0 +1,1 @@
+"""Tables: how they are read, stored, and turned into a network's inputs."""
