@@ -196,8 +196,14 @@ def test_the_rule_is_told_zero_for_an_unknown_length(driver, given, told, length
 def lengths_told(monkeypatch):
     lengths, update_each = [], TensorLstm.update_each
 
+    def note(length):
+        lengths.append(float(length))
+
     def noting(self, xp, phi, states, params, signal):
-        lengths.append(float(signal.total_steps))
+        if tf.is_symbolic_tensor(signal.total_steps):  # It has a value only when the graph runs.
+            tf.numpy_function(note, [signal.total_steps], [])
+        else:
+            note(signal.total_steps)
         return update_each(self, xp, phi, states, params, signal)
 
     monkeypatch.setattr(TensorLstm, "update_each", noting)
