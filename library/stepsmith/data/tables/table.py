@@ -10,7 +10,7 @@ class Texts(NamedTuple):
     codes: NDArray[Any]
     """For each row, its place in `values`, or −1 for an empty cell."""
     values: list[str]
-    """Sorted, and each is used."""
+    """Sorted. In a table as it was read, each is used."""
 
 
 Cells: TypeAlias = NDArray[Any] | Texts
@@ -21,3 +21,11 @@ Cells: TypeAlias = NDArray[Any] | Texts
 class Table:
     rows: int
     columns: dict[str, Cells]
+
+    def taken(self, rows: NDArray[Any]) -> "Table":
+        """The rows at these indices."""
+        columns = {
+            name: x._replace(codes=x.codes[rows]) if isinstance(x, Texts) else x[rows]
+            for name, x in self.columns.items()
+        }
+        return Table(len(rows), columns)
