@@ -1,6 +1,9 @@
 """What a spec can name: datasets, task families, and an earlier φ to start from."""
 
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -9,6 +12,11 @@ from stepsmith.data.images.catalog import BUILT_IN, STANDARD
 from stepsmith.data.images.dataset import Dataset
 from stepsmith.data.images.facts import DatasetFacts
 from stepsmith.data.images.preprocessing import Preprocessing
+from stepsmith.data.tables.built_in import BUILT_IN_TABLES
+from stepsmith.data.tables.facts import TableFacts
+from stepsmith.data.tables.names import no_column
+from stepsmith.data.tables.reading import read_whole_table
+from stepsmith.data.tables.table import Table, facts_of
 from stepsmith.errors import InputError
 from stepsmith.formats.weights import Weights
 from stepsmith.resources.families import Family, installed_family
@@ -39,6 +47,8 @@ class Resources:
         return int(psutil.virtual_memory().total)
 
     def splits(self, name: str) -> dict[str, DatasetFacts]:
+        if name in BUILT_IN_TABLES:
+            raise not_images(name)
         return BUILT_IN.get(name) or {STANDARD: self._own_facts(name)}
 
     def dataset(self, name: str, split: str, preprocessing: Preprocessing) -> Dataset:
@@ -47,6 +57,20 @@ class Resources:
         from stepsmith.data.images.built_in import load_dataset  # scikit-learn is slow to import
 
         return load_dataset(name, split, preprocessing)
+
+    def table_facts(self, name: str) -> TableFacts:
+        if name in BUILT_IN:
+            raise not_a_table(name)
+        if name in BUILT_IN_TABLES:
+            return facts_of(built_in_table(name))
+        return self._own_table_facts(name)
+
+    def table(self, name: str, columns: Sequence[str]) -> Table:
+        """With only those columns. Their arrays may be shared, and must not be changed."""
+        if name in BUILT_IN_TABLES:
+            return selected(built_in_table(name), columns)
+        self.table_facts(name)
+        return self._own_table(name, columns)
 
     def weights(self, name: str) -> Weights:
         if name == PRETRAINED:
@@ -65,7 +89,48 @@ class Resources:
     def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
         raise self._no_dataset(name, "")
 
+    def _own_table_facts(self, name: str) -> TableFacts:
+        raise self._no_table(name, "")
+
+    def _own_table(self, name: str, columns: Sequence[str]) -> Table:
+        raise self._no_table(name, "")
+
+    def _no_table(self, name: str, otherwise: str) -> InputError:
+        built_in = f" (built in: {', '.join(BUILT_IN_TABLES)})" if BUILT_IN_TABLES else ""
+        return InputError(f"there is no table {name[:200]!r}{otherwise}{built_in}")
+
     def _no_dataset(self, name: str, otherwise: str) -> InputError:
         return InputError(
             f"{name[:200]!r} is not a dataset; there are {', '.join(BUILT_IN)}{otherwise}"
         )
+
+
+def built_in_table(name: str) -> Table:
+    return _read_once(BUILT_IN_TABLES[name])
+
+
+@cache
+def _read_once(columns: Callable[[], Mapping[str, Any]]) -> Table:
+    return read_whole_table(columns())
+
+
+def selected(table: Table, names: Sequence[str]) -> Table:
+    for name in names:
+        if name not in table.columns:
+            raise no_column(name, table.columns)
+    formats = {name: table.formats[name] for name in names}
+    return Table(table.rows, {name: table.columns[name] for name in names}, formats)
+
+
+def not_images(name: str) -> InputError:
+    return InputError(
+        f"{name[:200]!r} is a table, but this task needs images. To learn from a table, name its "
+        "`target` column in a task of the kind `table`"
+    )
+
+
+def not_a_table(name: str) -> InputError:
+    return InputError(
+        f"{name[:200]!r} holds images, but this task needs a table. To learn from images, use a "
+        "task of the kind `few_shot`"
+    )

@@ -3,6 +3,7 @@
 import logging
 import os
 import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
@@ -15,9 +16,13 @@ from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.ingest.build import build_dataset_file
 from stepsmith.data.ingest.layout import Folders
 from stepsmith.data.ingest.report import report_skipped
+from stepsmith.data.tables.facts import TableFacts
+from stepsmith.data.tables.options import TableOptions
+from stepsmith.data.tables.reading import TableSource, is_table, read_whole_table
+from stepsmith.data.tables.table import Table, facts_of
 from stepsmith.errors import InputError
 from stepsmith.formats.weights import Weights
-from stepsmith.resources.base import Resources
+from stepsmith.resources.base import Resources, not_a_table, not_images, selected
 from stepsmith.resources.families import Family
 
 log = logging.getLogger(__name__)
@@ -31,11 +36,15 @@ class LocalResources(Resources, ExitStack):
         known_weights: dict[str, Weights] | None = None,
         family: Family | None = None,
         folders: Folders | None = None,
+        table_options: TableOptions | None = None,
+        frames: Mapping[str, TableSource] | None = None,
     ) -> None:
         ExitStack.__init__(self)
         self._weights = known_weights or {}
         self._family, self._folders = family, folders
         self._files: dict[str, tuple[IO[bytes], Index]] = {}
+        self._table_options, self._frames = table_options, frames or {}
+        self._tables: dict[str, tuple[Table, TableFacts]] = {}
 
     def family(self, name: str) -> Family:
         return self._family or super().family(name)
@@ -53,8 +62,32 @@ class LocalResources(Resources, ExitStack):
     def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
         return read_dataset(self._ingested(name)[0], preprocessing)
 
+    def _own_table_facts(self, name: str) -> TableFacts:
+        if name not in self._tables:
+            if not self._is_table(name):
+                if os.path.exists(os.path.expanduser(name)):
+                    raise not_a_table(name)
+                raise self._no_table(name, ", and no such file")
+            table = read_whole_table(self._frames.get(name, name), self._table_options)
+            self._tables[name] = table, facts_of(table)
+            for note in table.notes:
+                log.warning(note)
+        return self._tables[name][1]
+
+    def _own_table(self, name: str, columns: Sequence[str]) -> Table:
+        return selected(self._tables[name][0], columns)
+
+    def _is_table(self, name: str) -> bool:
+        if name in self._frames or not os.path.isfile(path := os.path.expanduser(name)):
+            return name in self._frames
+        with open(path, "rb") as file:
+            return is_table(file)
+
     def _ingested(self, name: str) -> tuple[IO[bytes], Index]:
         if name not in self._files:
+            if self._is_table(name):
+                self._own_table_facts(name)  # a file that is neither gets its own error
+                raise not_images(name)
             if not os.path.exists(path := os.path.expanduser(name)):
                 raise self._no_dataset(name, ", and no such folder or archive")
             source = Path(path) if os.path.isdir(path) else self.enter_context(open(path, "rb"))  # noqa: SIM115

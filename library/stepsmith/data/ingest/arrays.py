@@ -23,7 +23,7 @@ def is_npz(archive: zipfile.ZipFile) -> bool:
 
 
 def read_npz(archive: zipfile.ZipFile) -> LabelledArrays:
-    images, labels = _array(archive, "images"), _array(archive, "labels")
+    images, labels = read_array(archive, "images"), read_array(archive, "labels")
     if images.ndim not in (3, 4) or not len(images):
         raise InputError(
             f"`images` should be [images, height, width], perhaps with channels, not {images.shape}"
@@ -45,7 +45,7 @@ def read_npz(archive: zipfile.ZipFile) -> LabelledArrays:
     return LabelledArrays(images, [_text(label) for label in labels.ravel().tolist()], white)
 
 
-def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+def read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     found = [each.removesuffix(".npy") for each in archive.namelist()]
     if name not in found:
         raise InputError(f"an .npz needs the arrays `images` and `labels`; it has {found[:10]}")

@@ -17,7 +17,13 @@ class ColumnFormat(BaseModel):
     shape: tuple[int, ...] = ()
     """Of one cell of an `array` column."""
     date_format: str | None = None
-    """How a text file wrote the cells of a `date` column."""
+    """Whether the day or the month came first in a `date` column, if its cells showed that."""
+    thousands: str | None = None
+    """The mark between thousands in a `number` column, if it had one."""
+    digits: int | None = None
+    """The length of the ids in a `text` column, if zeros pad them. A data frame may drop those."""
+    truths: tuple[str, str] | None = None
+    """How a `text` column spelled false and true. A data frame may hold those as booleans."""
 
 
 class Column(ColumnFormat):
@@ -32,6 +38,8 @@ class Column(ColumnFormat):
 class TableFacts(BaseModel):
     rows: int
     columns: list[Column]
+    notes: list[str] = []
+    """What the reader did that the user should know of."""
 
     def column(self, name: object) -> Column | None:
         return next((each for each in self.columns if each.name == name), None)

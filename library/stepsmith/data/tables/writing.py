@@ -1,0 +1,32 @@
+"""Cells as text, for people and for spreadsheets."""
+
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepsmith.data.tables.table import Cells, Texts
+
+_SHOWN_OF_AN_ARRAY = 6
+
+
+def cells_as_text(cells: Cells, rows: slice = slice(None), brief: bool = False) -> list[str]:
+    """An empty cell is empty text. An array is JSON, or its start if it is to be `brief`."""
+    if isinstance(cells, Texts):
+        return [cells.values[code] if code >= 0 else "" for code in cells.codes[rows].tolist()]
+    cells = cells[rows]
+    if cells.ndim > 1:
+        return [_array(cell, brief) for cell in cells]
+    if cells.dtype.kind == "M":
+        return [x.replace("NaT", "") for x in np.datetime_as_string(cells, "auto").tolist()]
+    if cells.dtype.kind == "f":
+        return ["" if np.isnan(cell) else str(cell).removesuffix(".0") for cell in cells]
+    return ["" if cell is None else str(cell) for cell in cells.tolist()]
+
+
+def _array(cell: NDArray[Any], brief: bool) -> str:
+    if not brief:
+        return json.dumps(cell.astype(str).astype(float).tolist())
+    start = ", ".join(f"{value:.4g}" for value in cell.flat[:_SHOWN_OF_AN_ARRAY])
+    return f"[{start}{', …' if cell.size > _SHOWN_OF_AN_ARRAY else ''}]"
