@@ -9,6 +9,7 @@ from stepsmith.core.rule import Signal, TensorOptions
 from stepsmith.core.runtime import tf, xp
 from stepsmith.jobs.example_specs import example_file
 from stepsmith.jobs.parsing import parse_spec
+from stepsmith.resources.base import PRETRAINED_PATH
 from stepsmith.rules import parse_method, rule_for
 from stepsmith.rules.tensor_lstm import timing
 from stepsmith.rules.tensor_lstm.controller import Memory
@@ -239,7 +240,8 @@ def test_a_weights_file_holds_every_constant_that_its_steps_depend_on(tmp_path):
     fresh_phi(design={"size": 0.123}).save(path := tmp_path / "phi.safetensors")
     stored = stepsmith.load(path).keras_optimizer().get_config()["method"]["design"]
     assert stored == Design(size=0.123).model_dump()
-    assert all(name.encode() in path.read_bytes() for name in Design.model_fields)
+    for file in (path, PRETRAINED_PATH):
+        assert all(name.encode() in file.read_bytes() for name in Design.model_fields)
 
 
 def test_the_pretrained_phi_is_the_untrained_start_of_its_committed_spec():

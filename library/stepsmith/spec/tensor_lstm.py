@@ -68,6 +68,8 @@ class Design(Section):
     """As `size`, for a trained kernel."""
     trained_scale_power: Power = 1.0
     """A trained kernel's size grows as this power of its first RMS."""
+    least_trained_scale: Positive = 0.01
+    """A lower first RMS counts as this one."""
     trained_width_power: Power = -0.25
     """As `width_power`, for a trained kernel."""
     trained_depth_power: Power = -1.0
@@ -82,6 +84,8 @@ class Design(Section):
     """A kernel's weight decay in a step, in units of (its step ÷ its RMS)²."""
     table_decay: Decay = 0.15
     """The weight decay of a fresh table at unit variance, in units of its step."""
+    most_decay: Share = 0.5
+    """The most weight decay in one step, whatever the steps are multiplied by."""
 
     warm_up: Share = 0.035
     """The share of a run over which steps grow."""
@@ -104,6 +108,8 @@ class Design(Section):
     """The typical model's number of matrices."""
     typical_side: Positive = 128.0
     """The typical kernel's longer side."""
+    typical_short_side: Positive = 32.0
+    """Its shorter side, as the LSTM reads it."""
     typical_scale: Positive = 0.1
     """The typical kernel's RMS."""
     sampled_side: Integer = Field(512, ge=2, le=4096)
@@ -116,11 +122,34 @@ class Design(Section):
     """A model counts as trained from this share of trained matrices, and wholly at twice it."""
     table_use: Share = 0.4
     """A kernel counts as a table if a batch uses under this share of its rows; wholly at half."""
+    table_aspect: Positive = 4.0
+    """That takes this ratio of its sides. In a squarer kernel, such rows are silent units."""
     table_norm: Positive = 1.5
-    """It also does if its rows start with this norm, and wholly at twice it."""
+    """A kernel is also a table if its rows start with this norm, and wholly at twice it."""
     unit_scale: Positive = 0.9
     """A table with a higher RMS counts as starting at unit variance."""
     feature_rate: Share = 0.3
     """The weight of a review in the averages that the LSTM reads."""
+    agreement_gain: Positive = 5.0
+    """Multiplies the cosine of gradient and momentum, as the LSTM reads it."""
+    signal_gain: Positive = 2.0
+    """Multiplies the logarithm of the momentum's energy over the noise's, as the LSTM reads it."""
+    most_signal: Positive = 3.0
+    """That logarithm is clipped to plus or minus this, before it is averaged."""
+    most_feature: Positive = 2.0
+    """Each of the LSTM's inputs is clipped to plus or minus this."""
     reach: Positive = 1.5
     """The LSTM moves each logarithm and logit by at most this."""
+
+    tiny: Number = Field(1e-30, ge=1e-36, lt=1)
+    """Added to an energy before its root, its logarithm or its inverse is taken."""
+    jitter: Share = 1e-4
+    """It lets the Cholesky factor exist where a gradient has fewer directions than the basis."""
+    least_damping: Share = 0.01
+    """A direction is shrunk by at least this share, so that it stays in the basis."""
+    least_share: Share = 1e-7
+    """A direction with less of the energy is lost, and is sought anew."""
+    least_length: Share = 0.02
+    """Below this squared length, a new direction is mostly rounding error."""
+    rounding: Share = 1e-6
+    """A constant matrix leaves about this share of its energy when its mean is removed."""

@@ -16,7 +16,6 @@ from stepsmith.rules.tensor_lstm.start import Start
 from stepsmith.rules.tensor_lstm.timing import relative_length, time_features
 from stepsmith.spec.tensor_lstm import Design
 
-_TINY = 1e-30
 _FEATURES, _OUTPUTS = 20, 3
 
 
@@ -106,7 +105,7 @@ def steer(
     total: Array,
 ) -> Memory:
     averages = _averaged(xp, design, old, sums, t)
-    scale = xp.sqrt(sums.theta_theta / (shapes.short * shapes.long) + _TINY)
+    scale = xp.sqrt(sums.theta_theta / (shapes.short * shapes.long) + design.tiny)
     features = _features(xp, design, shapes, old.start, averages, sums, scale, t, total)
     kernel = phi["lstm/kernel"] * phi["lstm/kernel"].shape[1] ** -0.5
     h, c = lstm_step(xp, kernel, phi["lstm/bias"], [features], old.h, old.c)
@@ -141,13 +140,13 @@ def _averaged(xp: Namespace, design: Design, memory: Memory, sums: Sums, t: Arra
     def smoothed(average: Array, value: Array) -> Array:
         return average + design.feature_rate * (value - average)
 
-    cosine = sums.h_m * xp.rsqrt(sums.h_h + _TINY) * xp.rsqrt(sums.m_m + _TINY)
-    v = sums.v / (1 - (1 - design.square_rate) ** (t - old.born) + _TINY)
-    signal = xp.log((sums.m_m * (2 - rate) + _TINY) / (v * rate + _TINY))
+    cosine = sums.h_m * xp.rsqrt(sums.h_h + design.tiny) * xp.rsqrt(sums.m_m + design.tiny)
+    v = sums.v / (1 - (1 - design.square_rate) ** (t - old.born) + design.tiny)
+    signal = xp.log((sums.m_m * (2 - rate) + design.tiny) / (v * rate + design.tiny))
     return Averages(
         born=xp.where(is_new, t + old.born, old.born),
         agreement=smoothed(old.agreement, cosine),
-        signal=smoothed(old.signal, xp.clip(signal, -3.0, 3.0)),
+        signal=smoothed(old.signal, xp.clip(signal, -design.most_signal, design.most_signal)),
         peak=xp.maximum(old.peak, v),
     )
 
@@ -163,23 +162,23 @@ def _features(
     t: Array,
     total: Array,
 ) -> Array:
-    """[features, tensors], each within ±2 and blind to the scale of the loss."""
-    is_kernel, one = shapes.is_kernel, 1 + 0 * shapes.is_kernel
+    """[features, tensors], each within ±`most_feature` and blind to the scale of the loss."""
+    is_kernel, one, most = shapes.is_kernel, 1 + 0 * shapes.is_kernel, design.most_feature
     first_scale = sizes.effective_scale(xp, design, shapes, start.scale)
     moving = xp.stack(
         [
-            5 * averages.agreement,
-            2 * averages.signal,
-            0.5 * xp.log((sums.h_h + _TINY) / (averages.peak + _TINY)),
+            design.agreement_gain * averages.agreement,
+            design.signal_gain * averages.signal,
+            0.5 * xp.log((sums.h_h + design.tiny) / (averages.peak + design.tiny)),
             xp.log(sizes.effective_scale(xp, design, shapes, scale) / first_scale),
         ],
         0,
     )
-    moving = xp.clip(moving, -2.0, 2.0) * is_kernel
+    moving = xp.clip(moving, -most, most) * is_kernel
     fixed = [
         is_kernel,
         1 - is_kernel,
-        is_kernel * 0.5 * xp.log(4 * shapes.short / design.typical_side),
+        is_kernel * 0.5 * xp.log(shapes.short / design.typical_short_side),
         is_kernel * 0.5 * xp.log(shapes.long / design.typical_side),
         is_kernel * 0.5 * xp.log(first_scale * first_scale * shapes.long),
         start.table,
@@ -189,4 +188,4 @@ def _features(
         *(one * x for x in time_features(xp.scalars, design, t, total)),
     ]
     whole_model = sizes.mean_over_kernels(xp, shapes, moving) * one
-    return xp.concatenate([moving, whole_model, xp.clip(xp.stack(fixed, 0), -2.0, 2.0)], 0)
+    return xp.concatenate([moving, whole_model, xp.clip(xp.stack(fixed, 0), -most, most)], 0)

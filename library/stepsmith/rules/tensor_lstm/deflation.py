@@ -16,19 +16,17 @@ import numpy as np
 from stepsmith.core.arrays import Array, Namespace
 from stepsmith.spec.tensor_lstm import Design
 
-_TINY = 1e-30
-_JITTER = 1e-4
-"""It lets the Cholesky factor exist where a gradient has fewer directions than the basis."""
-_LEAST_DAMPING = 0.01
-"""A direction must stay in W, even if it needs no shrinking."""
-_LEAST_SHARE = 1e-7
-_SHORTEST = 0.02
-"""Below this squared length, a direction is mostly rounding error."""
-
 
 class Basis(NamedTuple):
     directions: Array
     shares: Array
+
+
+class Floors(NamedTuple):
+    """Those of the design, as plain numbers, for which a graph's trace can be kept."""
+
+    tiny: float
+    least_share: float
 
 
 def deflated(xp: Namespace, x: Array, left: Array, right: Array, overwrite: bool) -> Array:
@@ -42,7 +40,7 @@ def deflated(xp: Namespace, x: Array, left: Array, right: Array, overwrite: bool
 
 
 def image_of(
-    xp: Namespace, w: Array, weights: Array, swing: Array, g: Array, steady: Array
+    xp: Namespace, w: Array, weights: Array, swing: Array, g: Array, steady: Array, floors: Floors
 ) -> Array:
     """W times the moving covariance of a side, which is the first axis of `swing` and g [n, m].
 
@@ -56,9 +54,9 @@ def image_of(
     # A lost direction starts again from a wave over the rows' energies. Unlike a random vector,
     # that is the same in every framework's order of the rows.
     energies = xp.row_energies(g)
-    phases = xp.log(energies / (xp.mean(energies) + _TINY) + _LEAST_SHARE)
+    phases = xp.log(energies / (xp.mean(energies) + floors.tiny) + floors.least_share)
     probes = w + probe_size * xp.cos(frequency * phases)
-    over_norm = xp.rsqrt(xp.square_sum(x) + steady + _TINY)
+    over_norm = xp.rsqrt(xp.square_sum(x) + steady + floors.tiny)
     image = xp.matmul(xp.matmul(probes, x) * over_norm, xp.transpose(x))
     return memory * w + (rate * over_norm) * image
 
@@ -73,7 +71,7 @@ class Refresh:
         kept = np.clip(lengths_ // 2, 1, design.rank)
         self._is_kept = xp.array(1.0 * (np.arange(design.rank) < kept), shares.dtype)
         self._others = xp.array(lengths_ - kept, shares.dtype)
-        is_lost = xp.where(shares < _LEAST_SHARE, 1.0, 0 * shares)
+        is_lost = xp.where(shares < design.least_share, 1.0, 0 * shares)
         self._lengths = xp.where(is_lost > 0, 1.0, self._root_damping(shares))
         rate = xp.where(xp.mean(shares, [1], keepdims=True) > 0, design.basis_rate, 1 + 0 * shares)
         probe_size = is_lost * xp.array(np.sqrt(2 / lengths_), shares.dtype)
@@ -83,20 +81,19 @@ class Refresh:
 
     def bases(self, images: Sequence[Array]) -> list[Basis]:
         """The images are made orthonormal in order, by the Cholesky factor of their Gram matrix."""
-        xp, rank = self._xp, self._design.rank
+        xp, design, rank = self._xp, self._design, self._design.rank
         grams = xp.stack([xp.matmul(image, xp.transpose(image)) for image in images], 0)
         identity = xp.eye(rank, dtype=grams.dtype)
-        norms = xp.sqrt(rank * xp.mean(grams * identity, [2]) + _TINY)
+        norms = xp.sqrt(rank * xp.mean(grams * identity, [2]) + design.tiny)
         cosines = grams / (norms[:, :, None] * norms[:, None, :])
-        inverse = xp.inverse_cholesky(cosines + _JITTER * identity)
+        inverse = xp.inverse_cholesky(cosines + design.jitter * identity)
         diagonal = rank * xp.mean(inverse * identity, [2])
         # A row that only repeats earlier ones comes out short, by the jitter, and has no share.
-        squared_length = 1 - _JITTER * rank * xp.mean(inverse * inverse, [2])
-        shares = norms * squared_length / (diagonal * self._lengths + _TINY)
-        shares = (
-            xp.where((diagonal > 0) & (squared_length > _SHORTEST), shares, 0.0) * self._is_kept
-        )
-        shares = xp.where(shares < _LEAST_SHARE, 0.0, shares)
+        squared_length = 1 - design.jitter * rank * xp.mean(inverse * inverse, [2])
+        shares = norms * squared_length / (diagonal * self._lengths + design.tiny)
+        is_sound = (diagonal > 0) & (squared_length > design.least_length)
+        shares = xp.where(is_sound, shares, 0.0) * self._is_kept
+        shares = xp.where(shares < design.least_share, 0.0, shares)
         lengths = xp.where(shares > 0, self._root_damping(shares), 0.0)
         mixes = lengths[:, :, None] * inverse / norms[:, None, :]
         return [
@@ -107,6 +104,6 @@ class Refresh:
     def _root_damping(self, shares: Array) -> Array:
         xp, design = self._xp, self._design
         rest = (1 - design.rank * xp.mean(shares, [1], keepdims=True)) / self._others
-        rest = xp.maximum(rest, design.least_energy * shares[:, :1] + _TINY)
+        rest = xp.maximum(rest, design.least_energy * shares[:, :1] + design.tiny)
         kept = (rest / xp.maximum(shares, rest)) ** design.deflation_power
-        return xp.sqrt(xp.maximum(1 - kept, _LEAST_DAMPING))
+        return xp.sqrt(xp.maximum(1 - kept, design.least_damping))

@@ -8,7 +8,7 @@ import numpy as np
 from stepsmith.core.arrays import Array, NamedArrays, Namespace
 from stepsmith.core.rule import Signal
 from stepsmith.rules.tensor_lstm.controller import Memory, Sums, steer
-from stepsmith.rules.tensor_lstm.deflation import Refresh, deflated, image_of
+from stepsmith.rules.tensor_lstm.deflation import Floors, Refresh, deflated, image_of
 from stepsmith.rules.tensor_lstm.layout import SIDES, Layout
 from stepsmith.rules.tensor_lstm.sizes import Shapes
 from stepsmith.rules.tensor_lstm.start import Start, read_start
@@ -51,7 +51,8 @@ def reviewed(
         )
         if layout.is_kernel
     ]
-    findings = iter(xp.each(_examined, rows, design.steady_weight))
+    floors = Floors(design.tiny, design.least_share)
+    findings = iter(xp.each(_examined, rows, design.steady_weight, floors))
     nothing: _Findings = Sums(*[xp.zeros((), dtype)] * len(Sums._fields)), {}
     sums, images = zip(*(next(findings) if x.is_kernel else nothing for x in layouts), strict=True)
     bases: list[NamedArrays] = [{} for _ in layouts]
@@ -84,6 +85,7 @@ def _examined(
     left_weights: Array | None,
     right_weights: Array | None,
     steady_weight: float,
+    floors: Floors,
 ) -> _Findings:
     g = xp.reshape(g, tuple(m.shape))
     h = deflated(xp, g, left, right, overwrite=False)
@@ -92,8 +94,8 @@ def _examined(
     swing, m_m, images = h - m, xp.square_sum(m), {}
     steady = steady_weight * m_m
     if left is not None:
-        images["left"] = image_of(xp, left, left_weights, swing, g, steady)
+        images["left"] = image_of(xp, left, left_weights, swing, g, steady, floors)
     if right is not None:
         swing, g = xp.transpose(swing), xp.transpose(g)
-        images["right"] = image_of(xp, right, right_weights, swing, g, steady)
+        images["right"] = image_of(xp, right, right_weights, swing, g, steady, floors)
     return Sums(xp.square_sum(h), m_m, xp.square_sum(theta), xp.dot(h, m), xp.sum(v)), images

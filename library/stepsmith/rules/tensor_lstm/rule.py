@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape, T
-from stepsmith.core.rule import RATE_PER_STEP, Rule, Signal
+from stepsmith.core.rule import RATE_PER_STEP, Signal
+from stepsmith.rules.joint import JointRule
 from stepsmith.rules.tensor_lstm import controller, timing
 from stepsmith.rules.tensor_lstm.controller import Choice, Memory
 from stepsmith.rules.tensor_lstm.layout import Layout, layout_of
@@ -14,11 +15,9 @@ from stepsmith.rules.tensor_lstm.step import Settings, stepped
 from stepsmith.spec.methods import TensorLstmSpec
 
 _CHOICES = len(Choice._fields)
-_MOST_DECAY = 0.5
-"""In one step, whatever the user multiplies the steps by."""
 
 
-class TensorLstm(Rule):
+class TensorLstm(JointRule):
     largest_sound_weight = 50.0  # Its outputs are bounded, so its runs seldom show it.
     works_in_place = True
 
@@ -29,52 +28,27 @@ class TensorLstm(Rule):
     def initial_phi(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> NamedArrays:
         return controller.initial_phi(rng, self._hidden)
 
-    def state_shapes(self, shapes: Sequence[Shape]) -> dict[str, Shape]:
-        return {
-            f"{slot}_{n}": slot_shape
-            for n, shape in enumerate(shapes)
-            for slot, slot_shape in self._slot_shapes(shape).items()
-        }
-
-    def update(
-        self,
-        xp: Namespace,
-        phi: NamedArrays,
-        state: NamedArrays,
-        params: Sequence[Array],
-        signal: Signal,
-    ) -> tuple[list[Array], NamedArrays]:
-        slots = [self._slot_shapes(tuple(theta.shape)) for theta in params]
-        states = [{slot: state[f"{slot}_{n}"] for slot in each} for n, each in enumerate(slots)]
-        after = self._step(xp, phi, states, params, signal)
-        return after, {f"{k}_{n}": x for n, each in enumerate(states) for k, x in each.items()}
-
-    def update_each(
-        self,
-        xp: Namespace,
-        phi: NamedArrays,
-        states: Sequence[NamedArrays],
-        params: Sequence[Array],
-        signal: Signal,
-    ) -> tuple[list[Array], list[NamedArrays]]:
-        own = [{name[:-2]: value for name, value in state.items()} for state in states]
-        after = self._step(xp, phi, own, params, signal)
-        return after, [{f"{slot}_0": value for slot, value in state.items()} for state in own]
+    def slot_shapes(self, shape: Shape) -> dict[str, Shape]:
+        layout, rank = self._layout(shape), self._design.rank
+        moments = layout.shape if layout.is_kernel else shape
+        slots: dict[str, Shape] = {"m": moments, "v": moments}
+        for side, length in layout.deflated.items():
+            slots |= {side: (rank, length), f"{side}_shares": (rank,)}
+        return slots | {"memory": (Memory.length(self._hidden),)}
 
     def readings(self, xp: Namespace, state: NamedArrays, params: Sequence[Array]) -> NamedArrays:
         matrices = [n for n, theta in enumerate(params) if self._layout(theta.shape).is_matrix]
         table = xp.stack([state[f"memory_{n}"] for n in matrices or range(len(params))], 1)
         return {"momentum": 1 - xp.mean(Memory.of(xp, table).choice.momentum_rate)}
 
-    def _step(
+    def step(
         self,
         xp: Namespace,
         phi: NamedArrays,
-        states: Sequence[NamedArrays],
+        slots: Sequence[NamedArrays],
         params: Sequence[Array],
         signal: Signal,
     ) -> list[Array]:
-        """Each of `states` gets its new arrays."""
         order = sorted(range(len(params)), key=lambda n: self._layout(params[n].shape).weights)
 
         def in_order(each: Sequence[T]) -> list[T]:
@@ -82,7 +56,7 @@ class TensorLstm(Rule):
 
         gradients, options = in_order(signal.gradients), in_order(signal.options)
         signal = signal._replace(gradients=gradients, options=options)
-        states, params = in_order(states), in_order(params)
+        states, params = in_order(slots), in_order(params)
         after = dict(zip(order, self._step_in_order(xp, phi, states, params, signal), strict=True))
         return [after[n] for n in range(len(order))]
 
@@ -131,18 +105,10 @@ class TensorLstm(Rule):
                 for each, layout in zip(signal.options, layouts, strict=True)
             ]
             decay = decay + size * xp.array(decays, dtype)
-        kept = 1 - xp.minimum(decay, _MOST_DECAY)
+        kept = 1 - xp.minimum(decay, design.most_decay)
         return Settings(size, choice.momentum_rate, kept, choice.energy_weight, choice.least_energy)
 
     def _layout(self, shape: Sequence[int]) -> Layout:
         if (key := tuple(shape)) not in self._layouts:
             self._layouts[key] = layout_of(self._design, key)
         return self._layouts[key]
-
-    def _slot_shapes(self, shape: Shape) -> dict[str, Shape]:
-        layout, rank = self._layout(shape), self._design.rank
-        moments = layout.shape if layout.is_kernel else shape
-        slots: dict[str, Shape] = {"m": moments, "v": moments}
-        for side, length in layout.deflated.items():
-            slots |= {side: (rank, length), f"{side}_shares": (rank,)}
-        return slots | {"memory": (Memory.length(self._hidden),)}

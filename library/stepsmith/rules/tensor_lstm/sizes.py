@@ -27,7 +27,7 @@ def designed_size(
     # A step that suits random weights wipes what a deep, wide network has learned.
     careful = (
         design.trained_size
-        * (xp.maximum(start.scale, design.least_scale / 5) / design.typical_scale)
+        * (xp.maximum(start.scale, design.least_trained_scale) / design.typical_scale)
         ** design.trained_scale_power
         * width ** (design.trained_width_power * (1 - start.table))
         * depth**design.trained_depth_power

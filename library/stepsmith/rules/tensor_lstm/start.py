@@ -17,12 +17,6 @@ from stepsmith.rules.matrices import matrix_shape
 from stepsmith.rules.tensor_lstm.layout import Layout
 from stepsmith.spec.tensor_lstm import Design
 
-_TINY = 1e-30
-_ROUNDING = 1e-6
-"""A constant matrix leaves about this share of its energy when its mean is removed."""
-_TABLE_ASPECT = 4
-"""In a squarer kernel, rows without a gradient are units that did not fire."""
-
 
 class Start(NamedTuple):
     """Each is [tensors]. The last three describe the model, when the tensor joined it."""
@@ -47,13 +41,13 @@ def read_start(
     dtype, side = params[0].dtype, design.sampled_side
     zero = xp.zeros((), dtype)
     rows = [row for *row, x in zip(params, gradients, layouts, strict=True) if x.is_kernel]
-    of_kernels = iter(xp.each(_read, rows, side))
+    of_kernels = iter(xp.each(_read, rows, side, design.table_aspect, design.rounding, design.tiny))
     readings = [next(of_kernels) if x.is_kernel else (zero, zero, zero) for x in layouts]
     energies, moments, used = (xp.stack(each, 0) for each in zip(*readings, strict=True))
     shapes = np.array([layout.shape for layout in layouts], float)
     is_matrix = np.array([layout.is_matrix for layout in layouts])
     counts, sampled = shapes.prod(1), np.minimum(shapes, side).prod(1)
-    scale = xp.sqrt(energies * xp.array(1 / counts, dtype) + _TINY)
+    scale = xp.sqrt(energies * xp.array(1 / counts, dtype) + design.tiny)
     error = xp.array(sampled**-0.5, dtype)
     excess = moments - 1 - design.trained_margin * error
     trained = _ramp(xp, excess, design.trained_excess)
@@ -66,7 +60,7 @@ def read_start(
         shares = xp.array(is_matrix * weights / max((is_matrix * weights).sum(), 1), dtype)
         return xp.sum(values * shares) + 0 * error
 
-    is_zero = xp.where(scale < 10 * _TINY**0.5, 1.0, 0 * error)
+    is_zero = xp.where(scale < 10 * design.tiny**0.5, 1.0, 0 * error)
     model_trained = _ramp(xp, over_the_model(trained, sampled), design.trained_share)
     return Start(
         scale,
@@ -80,21 +74,23 @@ def read_start(
     )
 
 
-def _read(xp: Namespace, theta: Array, g: Array, side: int) -> tuple[Array, Array, Array]:
+def _read(
+    xp: Namespace, theta: Array, g: Array, side: int, aspect: float, rounding: float, tiny: float
+) -> tuple[Array, Array, Array]:
     shape = matrix_shape(tuple(theta.shape))
     theta, g = xp.reshape(theta, shape), xp.reshape(g, shape)
     used = xp.ones((), g.dtype)
-    if max(g.shape) >= _TABLE_ASPECT * min(g.shape):
+    if max(g.shape) >= aspect * min(g.shape):
         rows = xp.row_energies(g if g.shape[0] > g.shape[1] else xp.transpose(g))
         used = xp.mean(xp.where(rows > 0, 1.0, rows))
-    return xp.square_sum(theta), _fourth_moment(xp, theta[:side, :side]), used
+    return xp.square_sum(theta), _fourth_moment(xp, theta[:side, :side], rounding, tiny), used
 
 
-def _fourth_moment(xp: Namespace, x: Array) -> Array:
+def _fourth_moment(xp: Namespace, x: Array, rounding: float, tiny: float) -> Array:
     """Over that of a fresh matrix."""
     rows, columns = x.shape
     centred = x - xp.mean(x)
-    centred *= xp.rsqrt(xp.square_sum(centred) + _ROUNDING * xp.square_sum(x) + _TINY)
+    centred *= xp.rsqrt(xp.square_sum(centred) + rounding * xp.square_sum(x) + tiny)
     gram = xp.matmul(centred, xp.transpose(centred))
     return xp.square_sum(gram) * (rows * columns / (rows + columns + 1))
 

@@ -16,8 +16,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays, Namespace, Shape
-from stepsmith.core.rule import Rule, Signal
+from stepsmith.core.rule import Signal
 from stepsmith.rules.base import safe_sqrt
+from stepsmith.rules.joint import JointRule
 from stepsmith.rules.matrices import matrix_shape, orthogonalised
 from stepsmith.rules.tensor_lstm_v1 import controller
 from stepsmith.rules.tensor_lstm_v1.controller import BETA_2, Choice, Sums
@@ -25,10 +26,9 @@ from stepsmith.spec.methods import TensorLstmV1Spec
 
 _EPSILON = 1e-9
 _ORTHOGONAL_RMS = 0.3  # about that of the other directions
-_SLOTS = ("m", "v", "memory")
 
 
-class TensorLstmV1(Rule):
+class TensorLstmV1(JointRule):
     needs_total_steps = True
 
     def __init__(self, spec: TensorLstmV1Spec) -> None:
@@ -37,65 +37,43 @@ class TensorLstmV1(Rule):
     def initial_phi(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> NamedArrays:
         return controller.initial_phi(rng, self._hidden)
 
-    def state_shapes(self, shapes: Sequence[Shape]) -> dict[str, Shape]:
-        memory = (controller.memory_size(self._hidden),)
-        return {
-            f"{slot}_{index}": memory if slot == "memory" else shape
-            for index, shape in enumerate(shapes)
-            for slot in _SLOTS
-        }
+    def slot_shapes(self, shape: Shape) -> dict[str, Shape]:
+        return {"m": shape, "v": shape, "memory": (controller.memory_size(self._hidden),)}
 
-    def update(
+    def step(
         self,
         xp: Namespace,
         phi: NamedArrays,
-        state: NamedArrays,
+        slots: Sequence[NamedArrays],
         params: Sequence[Array],
         signal: Signal,
-    ) -> tuple[list[Array], NamedArrays]:
-        states = [
-            {f"{slot}_0": state[f"{slot}_{n}"] for slot in _SLOTS} for n in range(len(params))
-        ]
-        new_params, states = self.update_each(xp, phi, states, params, signal)
-        return new_params, {
-            f"{slot}_{n}": each[f"{slot}_0"] for n, each in enumerate(states) for slot in _SLOTS
-        }
-
-    def update_each(
-        self,
-        xp: Namespace,
-        phi: NamedArrays,
-        states: Sequence[NamedArrays],
-        params: Sequence[Array],
-        signal: Signal,
-    ) -> tuple[list[Array], list[NamedArrays]]:
-        roots, new_states, sums = [], [], list[Array]()
-        for state, theta, g in zip(states, params, signal.gradients, strict=True):
-            m, squares = state["m_0"], g * g
-            v = BETA_2 * state["v_0"] + (1 - BETA_2) * squares
-            roots.append(safe_sqrt(xp, v))
-            new_states.append({"v_0": v})
+    ) -> list[Array]:
+        roots, sums = [], list[Array]()
+        for own, theta, g in zip(slots, params, signal.gradients, strict=True):
+            m, squares = own["m"], g * g
+            own["v"] = BETA_2 * own["v"] + (1 - BETA_2) * squares
+            roots.append(safe_sqrt(xp, own["v"]))
             shape = matrix_shape(tuple(theta.shape))
             lines = xp.mean(xp.reshape(squares, shape), [int(np.argmin(shape))])
             is_used = xp.minimum(1e30 * lines, 1.0)
             terms = Sums(g, squares, g * m, m * m, roots[-1], theta * theta, is_used)
             sums += map(xp.sum, terms)
         shapes = [matrix_shape(tuple(theta.shape)) for theta in params]
-        memory = xp.stack([state["memory_0"] for state in states], 1)
+        memory = xp.stack([own["memory"] for own in slots], 1)
         table = xp.transpose(xp.reshape(xp.stack(sums, 0), (len(params), -1)))
         choices, memory = controller.steer(
             xp, phi, memory, Sums(*xp.unstack(table)), shapes, signal
         )
         new_params = []
         for n, memory_n in enumerate(xp.unstack(xp.transpose(memory))):
-            g, m, choice = signal.gradients[n], states[n]["m_0"], choices[n]
+            g, m, choice = signal.gradients[n], slots[n]["m"], choices[n]
             m = m + choice.momentum_rate * (g - m)
             step = (choice.adam * m + choice.gradient * g) / (roots[n] + _EPSILON)
             if min(shapes[n]) > 1:
-                step += _matrix_step(xp, choice, shapes[n], g, m, new_states[n]["v_0"])
+                step += _matrix_step(xp, choice, shapes[n], g, m, slots[n]["v"])
             new_params.append(choice.kept * params[n] - step)
-            new_states[n] |= {"m_0": m, "memory_0": memory_n}
-        return new_params, new_states
+            slots[n] |= {"m": m, "memory": memory_n}
+        return new_params
 
     def readings(self, xp: Namespace, state: NamedArrays, params: Sequence[Array]) -> NamedArrays:
         matrices = [n for n, each in enumerate(params) if min(matrix_shape(tuple(each.shape))) > 1]
