@@ -89,6 +89,7 @@ class Learned:
         from stepsmith.optimizers import LearnedOptimizer
 
         method = self._weights.header.method.model_dump()
+        options["is_untrained"] = self._is_untrained()
         return LearnedOptimizer(method, self.phi, total_steps, **options)
 
     def torch_optimizer(
@@ -107,13 +108,17 @@ class Learned:
         from stepsmith.torch_optimizer import LearnedOptimizer
 
         method = self._weights.header.method.model_dump()
+        options["is_untrained"] = self._is_untrained()
         return LearnedOptimizer(params, method, self.phi, total_steps, **options)
 
     def untrained(self) -> "Learned":
         """An optimizer φ as it was before meta-training."""
         self._recipe("untrained")
         header = self._weights.header
-        metadata = self.metadata.model_copy(update={"step": 0, "seen": [], "trained_classes": []})
+        spec = self.metadata.spec
+        spec = spec | {"init_from": None, "outer": spec.get("outer", {}) | {"steps": 0}}
+        unseen = {"spec": spec, "step": 0, "seen": [], "trained_classes": []}
+        metadata = self.metadata.model_copy(update=unseen)
         return Learned(Weights(first_phi(rule_for(header.method), header.seed), header, metadata))
 
     def evaluate(
@@ -180,6 +185,11 @@ class Learned:
         with LocalResources(folders=folders) as resources:
             count = count or spec.evaluation.tasks
             return recipe.test_episodes(spec, self._weights, resources, os.fspath(dataset), count)
+
+    def _is_untrained(self) -> bool:
+        """Whether that was asked for. A job that trains may also end with its first φ."""
+        spec = self.metadata.spec
+        return spec.get("outer", {}).get("steps") == 0 and not spec.get("init_from")
 
     def _recipe(self, use: str) -> Recipe:
         """Of this φ's kind, if that kind has the use."""

@@ -139,6 +139,8 @@ class LearnedOptimizer(RuleOptimizer):
         learning_rate: Multiplies φ's steps.
         stack_axes: For variables that stack separate tensors, such as experts: a regular expression
             that is found in their `path`, and the axis, as in `{"experts/kernel": 0}`.
+        is_untrained: Whether φ is from `untrained()`. A state of 0.1.0 holds no φ, and then goes on
+            with that release's untrained one.
         **options: Those of every Keras optimizer, such as `weight_decay` and `clipnorm`.
     """
 
@@ -149,9 +151,10 @@ class LearnedOptimizer(RuleOptimizer):
         total_steps: int | None = None,
         learning_rate: Any = 1.0,
         stack_axes: Mapping[str, int] | None = None,
+        is_untrained: bool = False,
         **options: Any,
     ) -> None:
-        exported = ExportedPhi(method, phi)
+        exported = ExportedPhi(method, phi, is_untrained)
         super().__init__(exported.rule, {}, learning_rate, **options)
         self._exported = exported
         self._stack_patterns = tuple((stack_axes or {}).items())

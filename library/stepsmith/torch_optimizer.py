@@ -24,7 +24,8 @@ class LearnedOptimizer(torch.optim.Optimizer):
     """What `torch_optimizer` returns.
 
     Args:
-        params: Parameters or parameter groups. A group may set the last three arguments.
+        params: Parameters or parameter groups. A group may set `lr`, `weight_decay` and
+            `stack_axis`.
         method: The `method` section of φ's spec.
         phi: Its arrays, by name.
         total_steps: Calls of `step` in the whole run, if that is known. It overrides that of a
@@ -33,6 +34,8 @@ class LearnedOptimizer(torch.optim.Optimizer):
         weight_decay: As in AdamW, with the rate read off each step, so that the usual values carry
             over.
         stack_axis: The axis along which each parameter stacks separate tensors, such as experts.
+        is_untrained: Whether φ is from `untrained()`. A state of 0.1.0 holds no φ, and then goes on
+            with that release's untrained one.
     """
 
     def __init__(
@@ -44,8 +47,9 @@ class LearnedOptimizer(torch.optim.Optimizer):
         lr: float = 1.0,
         weight_decay: float = 0.0,
         stack_axis: int | None = None,
+        is_untrained: bool = False,
     ) -> None:
-        self._use(ExportedPhi(method, phi))
+        self._use(ExportedPhi(method, phi, is_untrained))
         self._given_steps = self._exported.checked_steps(total_steps)
         self._rate_watch = notices.RateWatch("lr")
         options = {"lr": lr, "weight_decay": weight_decay, "stack_axis": stack_axis}

@@ -18,6 +18,7 @@ from stepsmith.rules import rule_for
 from tests.released import recipes
 from tests.released.recipes import RELEASE
 from tests.released.test_files import assert_as_released, keras_model, load
+from tests.support.drivers import KerasDriver, TorchDriver, noise
 from tests.support.phis import fresh_phi, retired_phi
 from tests.support.specs import optimizer
 
@@ -33,13 +34,6 @@ def torch():
 @pytest.fixture
 def whole(torch):
     return torch.load(RELEASE / "half-trained-whole.pt", weights_only=False)
-
-
-@pytest.fixture(autouse=True)
-def _another_phi_ships(tmp_path, monkeypatch):
-    fresh_phi().save(path := tmp_path / "pretrained.safetensors")
-    monkeypatch.setattr(base, "PRETRAINED_PATH", path)
-    monkeypatch.setattr("stepsmith.learned.PRETRAINED_PATH", path)
 
 
 def test_the_phi_that_0_1_0_shipped_keeps_its_bytes():
@@ -113,6 +107,21 @@ def test_keras_weights_go_on_with_the_phi_that_0_1_0_shipped():
     with pytest.warns(UserWarning, match=r"from 0\.1\.0"):
         model.load_weights(RELEASE / "half-trained.keras")
     assert_as_released("half-trained.keras", recipes.ten_keras_steps(model)[0])
+
+
+@pytest.mark.parametrize("framework", ["keras", "torch"])
+def test_a_state_of_the_untrained_rule_goes_on_untrained(framework, tmp_path, request):
+    if framework == "torch":
+        request.getfixturevalue("torch")
+    driver = {"keras": KerasDriver, "torch": TorchDriver}[framework]
+    stepsmith.pretrained().untrained().save(path := tmp_path / "untrained.safetensors")
+    first = driver(retired_phi().untrained(), [noise((6, 4))], 20)
+    second = driver(stepsmith.load(path), first.descend(2))
+    state = first.save_without_phi(tmp_path)
+    with pytest.warns(UserWarning, match=r"from 0\.1\.0") as said:
+        second.load(state)
+    np.testing.assert_array_equal(second.descend(2)[0], first.descend(2)[0])
+    assert "untrained φ" in str(said[0].message)
 
 
 def moved(learned, shapes, steps):

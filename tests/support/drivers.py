@@ -1,5 +1,6 @@
 """One way to step a learned optimizer in Keras and in PyTorch, on gradients from NumPy."""
 
+import h5py
 import numpy as np
 
 from stepsmith.core.runtime import tf
@@ -53,6 +54,12 @@ class KerasDriver(_Driver):
         self._model.save_weights(path := folder / "run.weights.h5")
         return path
 
+    def save_without_phi(self, folder):
+        """As 0.1.0 did."""
+        with h5py.File(path := self.save(folder), "r+") as file:
+            del file["optimizer/vars/phi"]
+        return path
+
     def load(self, path):
         self._model.load_weights(path)
 
@@ -82,6 +89,11 @@ class TorchDriver(_Driver):
 
     def save(self, folder):
         self._torch.save(self.optimizer.state_dict(), path := folder / "run.pt")
+        return path
+
+    def save_without_phi(self, folder):
+        del (state := self.optimizer.state_dict())["param_groups"][0]["phi"]
+        self._torch.save(state, path := folder / "run.pt")
         return path
 
     def load(self, path):

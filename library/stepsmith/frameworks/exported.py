@@ -14,8 +14,10 @@ from stepsmith.spec.methods import has_same_phi
 
 
 class ExportedPhi:
-    def __init__(self, method: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-        self.method = parse_method(method)
+    def __init__(
+        self, method: Mapping[str, Any], arrays: Mapping[str, Any], is_untrained: bool = False
+    ) -> None:
+        self.method, self.is_untrained = parse_method(method), is_untrained
         self.rule = rule_for(self.method)
         self.arrays = {name: np.array(value, np.float32) for name, value in arrays.items()}
 

@@ -40,22 +40,20 @@ def _phi_in_0_1_0(own: ExportedPhi) -> ExportedPhi:
     """The φ that the program which built this optimizer got from 0.1.0."""
     if own.method.kind != "tensor_lstm":
         return own
-    shipped = _trained_and_untrained(Resources().weights(PRETRAINED))
-    retired = _trained_and_untrained(Weights.read(PRETRAINED_V1_PATH))
-    for today, then in zip(shipped, retired, strict=True):
-        if own.is_same_as(today):
-            warn(
-                "this state is from 0.1.0, so it goes on with that release's pretrained φ and "
-                "rule. To use today's, load only the model's weights"
-            )
-            return then
-    raise InputError(
-        "this state is from 0.1.0, which did not store φ with it; load it into an optimizer of "
-        "the φ that made it"
+    if not own.is_same_as(_phi_of(Resources().weights(PRETRAINED), own.is_untrained)):
+        raise InputError(
+            "this state is from 0.1.0, which did not store φ with it; load it into an optimizer of "
+            "the φ that made it"
+        )
+    which = "untrained" if own.is_untrained else "pretrained"
+    warn(
+        f"this state is from 0.1.0, so it goes on with that release's {which} φ and rule. To use "
+        "today's, load only the model's weights"
     )
+    return _phi_of(Weights.read(PRETRAINED_V1_PATH), own.is_untrained)
 
 
-def _trained_and_untrained(weights: Weights) -> list[ExportedPhi]:
+def _phi_of(weights: Weights, is_untrained: bool) -> ExportedPhi:
     method = weights.header.method
-    untrained = first_phi(rule_for(method), weights.header.seed)
-    return [ExportedPhi(method.model_dump(), arrays) for arrays in (weights.phi, untrained)]
+    arrays = first_phi(rule_for(method), weights.header.seed) if is_untrained else weights.phi
+    return ExportedPhi(method.model_dump(), arrays, is_untrained)
