@@ -20,10 +20,11 @@ from support.markdown import print_table
 from support.tiny import Parser
 
 import stepsmith
+from stepsmith.spec.tensor_lstm import Design
 
 FRAMEWORKS = {"Keras": "step_cost.in_keras", "PyTorch": "step_cost.in_torch"}
-WARM_UP, TURNS, TURN_STEPS = 32, 5, 16
-"""φ does extra work every few steps, and a turn holds whole rounds of that."""
+WARM_UP, TURNS, TURN_STEPS = 32, 5, Design().review_every
+"""φ reviews its tensors once or twice in each of these turns. Later in a run it is only once."""
 PLANNED_STEPS = 1000
 HEADINGS = ["Model", "Parameters", "Adam", "φ", "Time", "State", "Added to the first step"]
 

@@ -6,7 +6,7 @@
 
 AdamW, Muon and SOAP are tuned for each task on one seed, and three other seeds are scored. Every
 finished run is kept, so the suite can be stopped and go on, and several processes can share the
-work. φ's runs are made again when φ or the rules' source changes. After changing a task or a
+work. φ's runs are made again when φ or the source of its step changes. After changing a task or a
 rival, delete its runs.
 """
 
@@ -24,13 +24,15 @@ from torch_tasks.contest import YARDSTICK, Contest
 from torch_tasks.report import Report
 from torch_tasks.store import NotReadyError, Store
 
+from stepsmith.resources.base import PRETRAINED_PATH
+
 PAUSE_SECONDS = 5
 
 
 def options():
-    names, parser = list(entrants.everyone()), Parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=names, default=names, help="these entrants")
-    parser.add_argument("--weights", help="another φ than the pretrained one")
+    parser = Parser(__doc__, ["--weights", str(PRETRAINED_PATH)])
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="these entrants")
+    parser.add_argument("--weights", help="a meta-trained φ, to enter beside the shipped one")
     parser.add_argument("--development", action="store_true", help="the tasks for making choices")
     parser.add_argument(
         "--runs", type=Path, default=ROOT / ".suite-runs", help="where runs are kept"
@@ -38,7 +40,12 @@ def options():
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--time", action="store_true", help="measure start-ups and steps afresh")
     mode.add_argument("--report", action="store_true", help="run nothing")
-    return parser.options()
+    args = parser.options()
+    names = list(entrants.everyone(args.weights))
+    args.only = args.only or names
+    if unknown := set(args.only) - set(names):
+        parser.error(f"--only takes {', '.join(names)}; received {', '.join(sorted(unknown))}")
+    return args
 
 
 def finish(work: list[Callable[[], object]]) -> None:
@@ -61,18 +68,17 @@ def main(args) -> None:
     missing = [str(path) for path in map(sources.path_of, sources.FILES) if not path.exists()]
     if missing and tasks is reporting.TASKS and not args.report:
         sys.exit(f"It needs {', '.join(missing)}. Set STEPSMITH_DATA_DIR to the data folder.")
+    raced = [name for name in args.only if everyone[name].is_raced]
     if not (args.time or args.report):
         contests = [Contest(task, everyone, store) for task in tasks]
-        stages = (Contest.divergences, Contest.steps_to_target)
-        finish(
-            [partial(do, each, name) for do in stages for name in args.only for each in contests]
-        )
+        work = [partial(each.divergences, name) for name in args.only for each in contests]
+        finish(work + [partial(each.steps_to_target, name) for name in raced for each in contests])
     if args.time or args.tiny:
-        timed = {name: everyone[name] for name in (YARDSTICK, *args.only)}
+        timed = {name: everyone[name] for name in (YARDSTICK, *raced)}
         cold = timing.cold_starts(list(timed), args.weights, turns=1 if args.tiny else 3)
         timing.measure(tasks, timed, cold, store)
     report = Report(tasks, everyone, Store(args.runs, only_reads=True))
-    if "phi" in args.only:
+    if entrants.SHIPPED in args.only:
         report.print_targets()
     report.print_tables(args.only)
 

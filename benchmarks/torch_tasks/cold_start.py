@@ -3,7 +3,7 @@
     python -m torch_tasks.cold_start WEIGHTS TURNS NAME...
 
 That is importing its package and loading φ. Each turn is a fork of this process, which has loaded
-PyTorch and nothing else. An empty WEIGHTS stands for the pretrained φ.
+PyTorch and nothing else. WEIGHTS is the meta-trained φ, and may be empty.
 """
 
 import json

@@ -11,11 +11,11 @@ from support.markdown import print_table
 
 from . import timing
 from .contest import YARDSTICK, Contest
-from .entrants import RIVALS, UNTUNED_RIVALS, Entrant
+from .entrants import META_TRAINED, OPEN_ENDED, RIVALS, SHIPPED, UNTUNED_RIVALS, Entrant
 from .store import NotReadyError, Store
 from .training import Task
 
-_MISSING = "not run"
+_MISSING, _NONE = "not run", "–"
 Measure = Callable[[Contest, str], object]
 
 
@@ -50,7 +50,7 @@ def _loss_cell(part: str) -> Measure:
 
 
 def _settings_cell(contest: Contest, name: str) -> str:
-    return ", ".join(f"{value:.2g}" for value in contest.settings(name).values()) or "–"
+    return ", ".join(f"{value:.2g}" for value in contest.settings(name).values()) or _NONE
 
 
 class Report:
@@ -65,12 +65,17 @@ class Report:
             ("Worst task", "At most 1.1× tuned AdamW's loss; no run diverges", self._worst),
             ("Against the rivals that need no tuning", "Lower on ≥ 90% of tasks", self._untuned),
             ("Against tuned Muon, at equal steps", "Level or better in the median", self._muon),
-            ("Against the untrained rule", "Wins on half, loses on at most one", self._untrained),
-            ("A whole step, and the state", "≤ 1.5× and ≤ 1.15× Adam's", self._step),
+            ("A step on these tasks", "See `optimizer_cost.py`", self._step),
+            ("Against the shipped rule", "Wins on half, loses on at most one", self._shipped),
             ("Leaving out `total_steps`", "None", self._open_ended),
         ]
-        cells = [(what, target, _if_ready(measured)) for what, target, measured in rows]
-        print_table("Targets", ["What", "Target", "Measured"], cells)
+        names = [name for name in (SHIPPED, META_TRAINED) if name in self._entrants]
+        cells = [
+            (what, target, *(_if_ready(measured, name) for name in names))
+            for what, target, measured in rows
+        ]
+        titles = (self._entrants[name].title for name in names)
+        print_table("Targets", ["What", "Target", *titles], cells)
 
     def print_tables(self, names: list[str]) -> None:
         def table(title: str, measure: Measure, pattern: str = "{}", **summaries) -> None:
@@ -84,6 +89,7 @@ class Report:
         table(f"Held-out loss: {spread}", _loss_cell("held_out"))
         table("Tuned rates and momenta", _settings_cell)
         table("Runs that ended above their first loss", Contest.divergences, All=sum)
+        names = [name for name in names if self._entrants[name].is_raced]
         table(race.format("steps"), _step_gain, "{:.2f}×", Median=median)
         table(race.format("seconds"), self._clock_gain, "{:.2f}×", Median=median)
         table(race.format("seconds without start-up"), self._warm_gain, "{:.2f}×", Median=median)
@@ -129,38 +135,40 @@ class Report:
     def _for_each(self, names: Iterable[str], text: Callable[[str], str]) -> str:
         return "; ".join(f"{self._entrants[name].title} {_if_ready(text, name)}" for name in names)
 
-    def _speed(self) -> str:
-        names = ["phi", *(name for name in RIVALS if name != YARDSTICK)]
-        return self._for_each(
-            names, lambda name: f"{median(self._each(self._clock_gain, name)):.2f}×"
-        )
+    def _speed(self, name: str) -> str:
+        def gain(name: str) -> str:
+            return f"{median(self._each(self._clock_gain, name)):.2f}×"
 
-    def _worst(self) -> str:
-        worst = max(self._contests, key=lambda contest: _loss_ratio(contest, "phi"))
-        diverged = sum(self._each(Contest.divergences, "phi"))
-        return f"{_loss_ratio(worst, 'phi'):.3f}× ({worst.task.name}); {diverged} runs diverged"
+        rivals = self._for_each((each for each in RIVALS if each != YARDSTICK), gain)
+        return f"{gain(name)} ({rivals})" if name == SHIPPED else gain(name)
 
-    def _untuned(self) -> str:
-        lower = np.array([self._each(_loss_ratio, "phi", name) for name in UNTUNED_RIVALS]) < 1
+    def _worst(self, name: str) -> str:
+        worst = max(self._contests, key=lambda contest: _loss_ratio(contest, name))
+        diverged = sum(self._each(Contest.divergences, name))
+        return f"{_loss_ratio(worst, name):.3f}× ({worst.task.name}); {diverged} runs diverged"
+
+    def _untuned(self, name: str) -> str:
+        lower = np.array([self._each(_loss_ratio, name, rival) for rival in UNTUNED_RIVALS]) < 1
         counts = dict(zip(UNTUNED_RIVALS, lower.sum(1), strict=True))
-        each = self._for_each(counts, lambda name: f"on {counts[name]}")
+        each = self._for_each(counts, lambda rival: f"on {counts[rival]}")
         return f"Lower than both on {lower.all(0).sum()} of {len(self._contests)} ({each})"
 
-    def _muon(self) -> str:
-        return f"{median(self._each(_loss_ratio, 'phi', 'muon')):.3f}× its loss"
+    def _muon(self, name: str) -> str:
+        return f"{median(self._each(_loss_ratio, name, 'muon')):.3f}× its loss"
 
-    def _untrained(self) -> str:
-        logs = (self._each(Contest.log_losses, name) for name in ("phi", "untrained"))
+    def _step(self, name: str) -> str:
+        costs = self._each(self._step_cost, name)
+        return f"{min(costs):.2f}× to {max(costs):.2f}× AdamW's; {median(costs):.2f}× in the median"
+
+    def _shipped(self, name: str) -> str:
+        if name == SHIPPED:
+            return _NONE
+        logs = (self._each(Contest.log_losses, each) for each in (name, SHIPPED))
         found = Counter(map(outcome, *logs))
-        return f"{found['win']} wins, {found['tie']} ties and {found['loss']} losses"
+        return f"{found['win']} won, {found['tie']} tied and {found['loss']} lost"
 
-    def _step(self) -> str:
-        costs = self._each(self._step_cost, "phi")
-        return (
-            f"See `optimizer_cost.py`. On these tasks a step costs {min(costs):.2f}× to "
-            f"{max(costs):.2f}× AdamW's"
-        )
-
-    def _open_ended(self) -> str:
-        ratios = self._each(_loss_ratio, "open-ended", "phi")
-        return f"{median(ratios):.3f}× φ's loss in the median, and {max(ratios):.3f}× at worst"
+    def _open_ended(self, name: str) -> str:
+        if name != SHIPPED:
+            return _NONE
+        ratios = self._each(_loss_ratio, OPEN_ENDED, SHIPPED)
+        return f"{median(ratios):.3f}× the loss in the median, and {max(ratios):.3f}× at worst"

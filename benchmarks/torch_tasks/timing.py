@@ -9,13 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from stepsmith.spec.tensor_lstm import Design
+
 from .contest import SEEDS, YARDSTICK
 from .entrants import Entrant
 from .store import Store
 from .training import Task, Training
 
 _KEY = "timing"
-_TURN_STEPS = 16
+_TURN_STEPS = Design().review_every
 """φ does extra work every few steps, and a turn holds whole rounds of that."""
 _TIMED_SHARE = 1 / 6
 

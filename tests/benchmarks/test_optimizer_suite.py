@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 pytest.importorskip("torch", reason="needs PyTorch: make .venv/.torch")
 
+import stepsmith
 from benchmarks.torch_tasks import rivals, tiny
 from benchmarks.torch_tasks.contest import Contest, best_rate, shortest_run
-from benchmarks.torch_tasks.entrants import RIVALS, Entrant
+from benchmarks.torch_tasks.entrants import RIVALS, Entrant, sources_of_a_step
 from benchmarks.torch_tasks.store import NotReadyError, Store
 
 TASK = tiny.TASKS[0]
@@ -42,6 +44,13 @@ def test_a_run_is_made_once_for_each_version_of_an_entrant(tmp_path):
     first = scored("a")
     assert (scored("a"), len(built)) == (first, 3)
     assert (scored("b"), len(built)) == (first, 6)
+
+
+def test_phis_version_covers_the_source_of_its_step_and_of_no_other_rule():
+    sources = set(sources_of_a_step(stepsmith.pretrained()))
+    package = Path(stepsmith.__file__).parent
+    assert {package / "torch_optimizer.py", *package.glob("rules/tensor_lstm/[!_]*.py")} <= sources
+    assert package / "rules/meta_lstm.py" not in sources
 
 
 def test_work_that_is_under_way_is_not_begun_again(tmp_path):
