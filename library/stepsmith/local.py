@@ -7,7 +7,7 @@ from stepsmith.errors import DivergedError
 from stepsmith.formats.result import Result
 from stepsmith.formats.series import Curves
 from stepsmith.formats.weights import Weights
-from stepsmith.jobs.local import EvaluationCallback, Recorder, StepCallback, with_family
+from stepsmith.jobs.local import EvaluationCallback, Recorder, StepCallback, with_family, with_model
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.learned import Learned
 from stepsmith.resources.families import Family
@@ -47,7 +47,8 @@ def train(
 
     Args:
         spec: A job spec, as a mapping or as the path of a JSON or YAML file. It can name a folder
-            or an archive as its dataset, and a weights file as its `init_from`.
+            or an archive as its dataset, and a weights file as its `init_from`. Its `model` can
+            be a Keras model, or name a `.keras` file as its `id`.
         family: Your own workloads for an `optimizer` task: a function from a NumPy generator to a
             `Workload`.
         out: A file that is kept up to date with the best φ, so that it outlives an interrupt.
@@ -61,8 +62,9 @@ def train(
         DivergedError: Training blew up. Its `learned` is the last good φ.
     """
     recorder = Recorder(out, on_step, on_evaluation)
-    with LocalResources(family=family, folders=folders) as resources:
-        parsed = parse_spec(with_family(read_spec(spec), family), resources)
+    given, models = with_model(read_spec(spec))
+    with LocalResources(family=family, folders=folders, models=models) as resources:
+        parsed = parse_spec(with_family(given, family), resources)
         try:
             result = recorder.run(parsed, resources)
         except DivergedError as error:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from stepsmith.errors import Problem, SpecError
 from stepsmith.kinds import KINDS
 from stepsmith.resources.base import Resources
 from stepsmith.resources.naming import earlier_weights
@@ -18,6 +19,9 @@ def with_job_defaults(given: Mapping[str, Any], resources: Resources) -> dict[st
     """A spec of no known kind gets none, and validation then refuses it."""
     draft = Draft(given)
     if isinstance(kind := draft.peek("task", "kind"), str) and kind in KINDS:
+        if draft.peek("model", "kind") == "keras" and not KINDS[kind].takes_keras_model:
+            cause = f"a {kind} task cannot use a keras model; a table or an optimizer task can"
+            raise SpecError(Problem("model.kind", cause))
         earlier = earlier_weights(if_valid(_NAME, given.get("init_from")), resources)
         header = earlier.header if earlier and earlier.header.kind == kind else None
         successor = header.method.succeeded_by if header else None

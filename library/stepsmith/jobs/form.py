@@ -15,7 +15,9 @@ from stepsmith.kinds import KINDS
 from stepsmith.resources.base import Resources
 from stepsmith.spec.classic import SETTINGS
 from stepsmith.spec.fields import Models, choices_of, kind_of, models_in
-from stepsmith.spec.methods import MethodSpec, Role
+from stepsmith.spec.methods import MethodSpec
+from stepsmith.spec.models import KerasSpec
+from stepsmith.training.recipe import Recipe
 
 
 class FormField(BaseModel):
@@ -77,20 +79,23 @@ def _remove(spec: dict[str, Any], path: str) -> bool:
 def _job_fields(spec: dict[str, Any], is_complete: bool) -> Iterator[FormField]:
     model, sections = job_model(), _sections()
     kind = _section_of(spec, "task").get("kind")
-    roles = KINDS[kind].roles if isinstance(kind, str) and kind in KINDS else frozenset()
+    recipe = KINDS.get(kind) if isinstance(kind, str) else None
     for name in model.model_fields:
         if name not in sections:
             yield _field(model, name, name, spec, is_complete)
         elif name == "task" or spec.get(name) is not None:
             section = _section_of(spec, name)
-            variants = [x for x in sections[name] if _is_offered(x, roles, section.get("kind"))]
+            variants = [x for x in sections[name] if _is_offered(x, recipe, section.get("kind"))]
             yield from _section_fields(name, variants, section, is_complete)
 
 
-def _is_offered(model: type[BaseModel], roles: frozenset[Role], chosen: Any) -> bool:
+def _is_offered(model: type[BaseModel], recipe: Recipe | None, chosen: Any) -> bool:
     """A retired method is shown only where the spec already has it."""
+    if model is KerasSpec:
+        return recipe is not None and recipe.takes_keras_model
     if not issubclass(model, MethodSpec):
         return True
+    roles = recipe.roles if recipe else frozenset()
     return bool(model.roles & roles) and (not model.succeeded_by or kind_of(model) == chosen)
 
 

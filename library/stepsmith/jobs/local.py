@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from stepsmith.core.paths import check_writable, write_whole
+from stepsmith.data.models.conversion import converted, is_keras_model
+from stepsmith.data.models.stored import StoredModel
 from stepsmith.formats.checkpoint import TrainingState
 from stepsmith.formats.result import Result
 from stepsmith.formats.series import Curves
@@ -16,6 +18,7 @@ from stepsmith.formats.weights import Weights
 from stepsmith.jobs.running import run_of
 from stepsmith.resources.base import Resources
 from stepsmith.resources.families import Family
+from stepsmith.resources.naming import LOCAL_MODEL, looked_up
 from stepsmith.spec.base import with_defaults
 from stepsmith.spec.job import JobSpec
 from stepsmith.training.observer import Observer
@@ -63,3 +66,15 @@ def with_family(spec: dict[str, Any], family: Family | None) -> dict[str, Any]:
     return spec | {
         "task": with_defaults(spec.get("task", {}), {"kind": "optimizer", "family": name})
     }
+
+
+def with_model(spec: dict[str, Any]) -> tuple[dict[str, Any], dict[str, StoredModel]]:
+    """A Keras model, given as `model` or as its `id`, leaves the spec for the resources."""
+    section = spec.get("model")
+    section = section if isinstance(section, dict) else {"id": section}
+    if not is_keras_model(given := section.get("id")):
+        if isinstance(given, PathLike):
+            return spec | {"model": {"kind": "keras"} | section | {"id": str(given)}}, {}
+        return spec, {}
+    model = looked_up("model", lambda _: converted(given), LOCAL_MODEL)
+    return spec | {"model": {"kind": "keras"} | section | {"id": LOCAL_MODEL}}, {LOCAL_MODEL: model}

@@ -12,6 +12,7 @@ from stepsmith.data.images.catalog import BUILT_IN, STANDARD
 from stepsmith.data.images.dataset import Dataset
 from stepsmith.data.images.facts import DatasetFacts
 from stepsmith.data.images.preprocessing import Preprocessing
+from stepsmith.data.models.stored import StoredModel
 from stepsmith.data.tables.built_in import BUILT_IN_TABLES
 from stepsmith.data.tables.facts import TableFacts
 from stepsmith.data.tables.names import no_column
@@ -76,6 +77,9 @@ class Resources:
         if name == PRETRAINED:
             return Weights.read(PRETRAINED_PATH)
         return self._own_weights(name)
+
+    def model(self, name: str) -> StoredModel:
+        raise InputError(f"there is no model {name[:64]!r}")
 
     def family(self, name: str) -> Family:
         return installed_family(name)

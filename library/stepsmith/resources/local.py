@@ -16,6 +16,8 @@ from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.ingest.build import build_dataset_file
 from stepsmith.data.ingest.layout import Folders
 from stepsmith.data.ingest.report import report_skipped
+from stepsmith.data.models.conversion import converted
+from stepsmith.data.models.stored import StoredModel
 from stepsmith.data.tables.facts import TableFacts
 from stepsmith.data.tables.options import TableOptions
 from stepsmith.data.tables.reading import TableSource, is_table, read_whole_table
@@ -38,8 +40,10 @@ class LocalResources(Resources, ExitStack):
         folders: Folders | None = None,
         table_options: TableOptions | None = None,
         frames: Mapping[str, TableSource] | None = None,
+        models: dict[str, StoredModel] | None = None,
     ) -> None:
         ExitStack.__init__(self)
+        self._models = dict(models or {})
         self._weights = known_weights or {}
         self._family, self._folders = family, folders
         self._files: dict[str, tuple[IO[bytes], Index]] = {}
@@ -48,6 +52,11 @@ class LocalResources(Resources, ExitStack):
 
     def family(self, name: str) -> Family:
         return self._family or super().family(name)
+
+    def model(self, name: str) -> StoredModel:
+        if name not in self._models:
+            self._models[name] = converted(name)
+        return self._models[name]
 
     def _own_weights(self, name: str) -> Weights:
         if name not in self._weights:

@@ -8,10 +8,13 @@ from stepsmith.data.images.catalog import BUILT_IN
 from stepsmith.errors import InputError, Problem, SpecError, WeightsError
 from stepsmith.formats.weights import Weights
 from stepsmith.resources.base import PRETRAINED, Resources
+from stepsmith.spec.job import JobSpec
+from stepsmith.spec.models import KerasSpec
 
 T = TypeVar("T")
 
 LOCAL_DATASET = "local dataset"
+LOCAL_MODEL = "local model"
 _SERVICE_ID = re.compile("[0-9a-f]{16}")
 
 
@@ -33,6 +36,13 @@ def is_path(dataset: str) -> bool:
 def shared_weights_name(init_from: str | None) -> str | None:
     is_public = init_from is None or init_from == PRETRAINED or _SERVICE_ID.fullmatch(init_from)
     return init_from if is_public else "local weights"
+
+
+def with_shared_model(spec: JobSpec) -> JobSpec:
+    """As weights may record it: with no path for the user's own model."""
+    if not isinstance(spec.model, KerasSpec) or _SERVICE_ID.fullmatch(spec.model.id):
+        return spec
+    return spec.model_copy(update={"model": KerasSpec(kind="keras", id=LOCAL_MODEL)})
 
 
 def looked_up(field: str, look_up: Callable[[str], T], name: str) -> T:

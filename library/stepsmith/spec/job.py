@@ -8,7 +8,7 @@ from pydantic import AfterValidator, ConfigDict, Field, SerializeAsAny
 from stepsmith.spec.base import Integer, Name, Section, TaskSpec
 from stepsmith.spec.estimators import EstimatorSpec
 from stepsmith.spec.methods import MethodSpec
-from stepsmith.spec.models import ModelSpec
+from stepsmith.spec.models import ModelSpec, NetworkSpec
 from stepsmith.spec.outer import EvaluationSpec, OuterSpec
 
 
@@ -59,7 +59,7 @@ class JobSpec(Section):
         return list(dict.fromkeys([*self.evaluation.baselines, *start]))
 
     @property
-    def network(self) -> ModelSpec:
-        """`model`, where the task is known to have one."""
-        assert self.model is not None
+    def network(self) -> NetworkSpec:
+        """`model`, where the task is known to have a built-in one."""
+        assert isinstance(self.model, NetworkSpec)
         return self.model

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Discriminator, Field, Tag
 
 from stepsmith.core.arrays import Shape
-from stepsmith.spec.base import Integer, Section
+from stepsmith.spec.base import Integer, Name, Section
 
 Norm = Literal["layer", "batch", "conditional_layer", "none"]
 Head = Literal["class_means", "zero", "random"]
@@ -70,8 +70,17 @@ class MlpSpec(_Network):
         return [Block(kernel, 1, kernel[1]) for kernel in pairwise(sizes)]
 
 
+class KerasSpec(Section):
+    """Your own Keras model, for a `table` or an `optimizer` task."""
+
+    kind: Literal["keras"]
+    id: Name
+    """What uploading the model returned. Locally, the path of a `.keras` file."""
+
+
 def frozen_blocks(adapt: Adapt, blocks: int) -> int:
     return {"head": blocks, "last_block": blocks - 1, "all": 0}[adapt]
 
 
-ModelSpec = Annotated[Conv4Spec | MlpSpec, Field(discriminator="kind")]
+NetworkSpec = Conv4Spec | MlpSpec
+ModelSpec = Annotated[Conv4Spec | MlpSpec | KerasSpec, Field(discriminator="kind")]

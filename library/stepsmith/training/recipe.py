@@ -26,6 +26,8 @@ class Recipe(ABC):
     """The model of the `task` section."""
     roles: ClassVar[frozenset[Role]]
     """A method fits if it has one of these."""
+    takes_keras_model: ClassVar[bool] = False
+    """Whether `model` can be the user's own."""
     series: ClassVar[tuple[str, ...]] = ("loss", "gradient_norm", "validation_loss")
     uses: ClassVar[tuple[str, ...]] = ("evaluate",)
     """The methods of `Learned` that its φ has, the main one first."""

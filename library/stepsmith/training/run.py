@@ -19,7 +19,12 @@ from stepsmith.formats.result import Protocol, Result
 from stepsmith.formats.weights import Header, Metadata, Weights
 from stepsmith.formats.wording import divergences
 from stepsmith.resources.base import Resources
-from stepsmith.resources.naming import earlier_weights, shared_name, shared_weights_name
+from stepsmith.resources.naming import (
+    earlier_weights,
+    shared_name,
+    shared_weights_name,
+    with_shared_model,
+)
 from stepsmith.rules import rule_for
 from stepsmith.spec.job import JobSpec
 from stepsmith.spec.methods import has_same_phi
@@ -52,7 +57,7 @@ class Run:
             )
         self._executor = Threads(study.work, self._device, self._on_progress)
         self.trainer = Trainer(spec, study.family, self._executor, earlier)
-        self._header = Header.of(spec, study.provenance.preprocessing)
+        self._header = Header.of(with_shared_model(spec), study.provenance.preprocessing)
         self._sound_weight = rule_for(spec.method).largest_sound_weight
         self._latest: TrainingState | None = None
         self._start_competes = bool(spec.init_from) or study.has_usable_start
@@ -153,7 +158,7 @@ class Run:
 
     def _shared_spec(self) -> dict[str, Any]:
         """Weights are passed around, so they hold no local path."""
-        spec, places = self._spec.model_dump(mode="json"), count()
+        spec, places = with_shared_model(self._spec).model_dump(mode="json"), count()
         task = self._recipe.renamed(spec["task"], lambda name: shared_name(name, next(places)))
         return spec | {"task": task, "init_from": shared_weights_name(spec["init_from"])}
 

@@ -26,6 +26,7 @@ from stepsmith.errors import DivergedError, InputError
 from stepsmith.formats.weights import Weights
 from stepsmith.rules import rule_for
 from stepsmith.spec.methods import MethodSpec
+from stepsmith.spec.models import NetworkSpec
 
 _PREDICTION_BATCH = 256
 
@@ -41,7 +42,7 @@ class Classifier:
     ) -> None:
         header = weights.header
         assert header.preprocessing is not None
-        assert header.model is not None
+        assert isinstance(header.model, NetworkSpec)
         self._preprocessing = header.preprocessing
         pixels = self.preprocess(images)
         self.classes, indices = _index_labels(labels, len(pixels))

@@ -1,0 +1,25 @@
+"""What is known of a model without building it. Shapes are of one example."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class ModelInput(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class ModelFacts(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    inputs: list[ModelInput]
+    """In the order in which the built model takes them."""
+    output_shape: tuple[int, ...]
+    output_activation: str
+    """The function that the model ends with, such as `softmax`, or else `linear`."""
+    parameters: int
+    trainable_parameters: int
+    floats_per_example: int
+    """What all the layers together compute for one example, in one forward pass."""
