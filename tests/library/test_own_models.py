@@ -166,7 +166,7 @@ def test_every_allowed_activation_initializer_regularizer_and_constraint_is_kept
 def test_nested_shared_and_frozen_layers_and_named_inputs_work(is_saved, tmp_path):
     normalizer = layers.Normalization()
     normalizer.adapt(np.random.default_rng(0).normal(5, 3, (20, 3)))
-    shared, entry = layers.Dense(3), keras.Input((3,))
+    shared, entry = layers.Dense(3, name="shared"), keras.Input((3,))
     frozen = keras.Model(entry, layers.BatchNormalization()(layers.Dense(3)(entry)))
     frozen.trainable = False
     tower = keras.Sequential([shared, layers.Dense(3, name="dense")])
@@ -235,3 +235,17 @@ def test_building_repeats_from_its_seed_and_leaves_the_global_generators_alone()
     np.testing.assert_array_equal(first, same)
     assert not np.allclose(first, other)
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before
+
+
+def test_a_layer_may_have_the_name_that_keras_gives_an_operation():
+    x = keras.Input((2,))
+    ops.add(x, 1)  # uses up the name
+    stored = converted(keras.Model(x, layers.Add(name="add")([x, x + 2])))
+    keras.backend.clear_session(free_memory=False)  # as in a new process, names start again
+    np.testing.assert_allclose(build_model(stored.config, 0)(np.ones((1, 2))), [[4, 4]])
+
+
+def test_a_nested_model_that_is_called_for_inference_stays_so_in_training():
+    x, noisy = keras.Input((50,)), keras.Sequential([layers.Dropout(0.5)])
+    model = build_model(converted(keras.Model(x, noisy(x, training=False))).config, 0)
+    assert np.all(model(np.ones((1, 50)), training=True) == 1)

@@ -3,14 +3,14 @@
 import inspect
 from typing import Any
 
-from stepsmith.core.arrays import NamedArrays, Shape
+from stepsmith.core.arrays import Shape
 from stepsmith.core.randomness import python_seeded
 from stepsmith.core.runtime import tf  # noqa: F401 (sets TensorFlow up before Keras loads it)
 from stepsmith.data.models.graph import Call, Config, describe, graph_of
 from stepsmith.data.models.nodes import Ref, replaced
 from stepsmith.data.models.settings import Part, about
 from stepsmith.data.models.sizing import sizes_of, weight_name
-from stepsmith.data.models.stored import check_weights
+from stepsmith.data.models.stored import ModelWeights, check_weights
 from stepsmith.errors import InputError
 
 import keras  # isort: skip
@@ -20,7 +20,7 @@ def build_model(
     config: Config,
     seed: int,
     input_shape: Shape | None = None,
-    weights: NamedArrays | None = None,
+    weights: ModelWeights | None = None,
 ) -> Any:
     """A functional `keras.Model` without nesting, whose inputs are ordered as in its facts.
 

@@ -22,6 +22,7 @@ from stepsmith.data.models.nodes import (
     part_of,
     replaced,
 )
+from stepsmith.data.models.operations import OPERATIONS
 from stepsmith.data.models.settings import Part, about, checked_settings, class_of, quoted
 from stepsmith.errors import InputError
 
@@ -118,6 +119,7 @@ class _Reader:
         self.graph = Graph()
         self._layers: dict[object, Layer] = {}
         self._names: set[str] = set()
+        self._nested_bytes = 0
 
     def inputs(self, model: Config) -> list[Ref]:
         for name, described in _declared_inputs(model).items():
@@ -131,6 +133,10 @@ class _Reader:
 
     def model(self, model: Config, scope: _Scope, inputs: list[Ref]) -> list[Ref]:
         check_limit(len(scope.path), limits.MAX_NESTING, "levels of nested models")
+        if scope.path:
+            # It is read again for each use, so each use counts towards the size.
+            self._nested_bytes += len(json.dumps(model.get("config")))
+            check_limit(self._nested_bytes, limits.MAX_NESTED_BYTES, "bytes of nested models")
         with about(describe(scope.path)):
             config = model["config"]
             if unknown := config.keys() - MODELS[model_class(model)]:
@@ -165,7 +171,9 @@ class _Reader:
         for name, described in layers.items():
             with about(describe((*scope.path, name))):
                 if not _is_model(described):
-                    part_of(described)  # even a layer that nothing calls has to be allowed
+                    part_of(described)  # its class is refused before its arguments are
+                if not described["inbound_nodes"]:
+                    raise InputError("is never called")
                 for index, node in enumerate(described["inbound_nodes"]):
                     nodes[name, index] = arguments_of(node)
                     check_limit(len(nodes), limits.MAX_CALLS, "layers and operations")
@@ -237,7 +245,8 @@ class _Reader:
     def _unique(self, path: Path) -> str:
         """TensorFlow allows few characters in a name."""
         name = re.sub(r"[^A-Za-z0-9_.]", "_", ".".join(path)).lstrip("_.")[-200:] or "layer"
-        while name in self._names:
+        # Keras numbers the operations anew in each build, and no layer may have one's name.
+        while name in self._names or re.sub(r"_\d+$", "", name) in OPERATIONS:
             name += "_"
         self._names.add(name)
         return name

@@ -7,6 +7,7 @@ MAX_CONFIG_BYTES = 4 * 2**20
 MAX_JSON_DEPTH = 64
 MAX_NESTING = 8
 """Models within models."""
+MAX_NESTED_BYTES = 2 * MAX_CONFIG_BYTES
 MAX_CALLS = 1000
 """Of layers and operations. A shared layer counts each time it is used."""
 MAX_RANK = 6

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from stepsmith.data.models.limits import MAX_PARAMETERS, MAX_RANK
+from stepsmith.data.models.limits import MAX_CALLS, MAX_PARAMETERS, MAX_RANK
 from stepsmith.errors import InputError
 
 Settings = Mapping[str, Any]
@@ -52,19 +52,21 @@ PARTS = {
 _Size = Annotated[int, Field(ge=1, le=MAX_PARAMETERS)]
 _Margin = Annotated[int, Field(ge=0, le=MAX_PARAMETERS)]
 _Axis = Annotated[int, Field(ge=-MAX_RANK, le=MAX_RANK)]
+_Sizes = _Size | Annotated[list[_Size], Field(max_length=MAX_CALLS)]
+_Axes = _Axis | Annotated[list[_Axis], Field(max_length=MAX_RANK)]
 _Margins = _Margin | list[_Margin | list[_Margin]]
 DataType = Literal["float32", "float64", "int32", "int64", "uint8", "bool"]
 
 _TYPES: dict[str, Any] = {
     "units filters input_dim output_dim depth_multiplier n num_heads key_dim num_classes": _Size,
     "value_dim sliding_window": _Size | None,
-    "kernel_size pool_size dilation_rate size repeats": _Size | list[_Size],
-    "strides output_shape indices_or_sections": _Size | list[_Size] | None,
+    "kernel_size pool_size dilation_rate size repeats": _Sizes,
+    "strides output_shape indices_or_sections": _Sizes | None,
     "output_padding": _Margin | list[_Margin] | None,
     "groups": Annotated[int, Field(ge=-1)],
     "target_shape newshape": Annotated[list[Annotated[int, Field(ge=-1)]], Field(max_length=8)],
     "batch_shape noise_shape": Annotated[list[_Size | None], Field(max_length=MAX_RANK)] | None,
-    "axis axes dims shared_axes attention_axes input_axes output_axes": _Axis | list[_Axis] | None,
+    "axis axes dims shared_axes attention_axes input_axes output_axes": _Axes | None,
     "axis1 axis2 decimals order": _Axis,
     "padding": Literal["valid", "same", "causal"] | _Margins,
     "cropping": _Margins,
@@ -160,7 +162,8 @@ def _checked(name: str, value: Any) -> Any:
         kind = class_of(value, (f"keras.{role}s",), PARTS[role], role)
         return Part(f"{role}s", kind, checked_settings(value["config"]))
     if name in _NUMBERS:
-        return None if value is None else constant(value)
+        value = None if value is None else constant(value)
+        return np.asarray(value, np.float32) if isinstance(value, list) else value
     if name == "dtype" and isinstance(value, dict):
         class_of(value, ("keras",), ["DTypePolicy"], "data type")
         value = value["config"]["name"]

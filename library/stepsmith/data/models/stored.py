@@ -1,6 +1,7 @@
 """A checked model, and its file: safetensors, with the configuration in the header."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,14 +10,17 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from stepsmith.core.arrays import NamedArrays, Shape
+from stepsmith.core.arrays import Array, Shape
 from stepsmith.data.models import limits
 from stepsmith.data.models.facts import ModelFacts
 from stepsmith.data.models.graph import Config, Graph, graph_of
 from stepsmith.data.models.limits import check_limit
+from stepsmith.data.models.nodes import MODELS
 from stepsmith.data.models.settings import quoted
 from stepsmith.data.models.sizing import is_open, sizes_of
 from stepsmith.errors import InputError
+
+ModelWeights = Mapping[str, Array]
 
 _FORMAT_VERSION = 1
 _ANY_SIDE = 64
@@ -30,11 +34,11 @@ class StoredModel:
 
     config: Config
     """As `keras.saving.serialize_keras_object` writes it."""
-    weights: NamedArrays | None
+    weights: ModelWeights | None
     """For `build_model`. The trainable ones and the others alike."""
 
     @classmethod
-    def checked(cls, config: Any, weights: NamedArrays | None = None) -> "StoredModel":
+    def checked(cls, config: Any, weights: ModelWeights | None = None) -> "StoredModel":
         graph = graph_of(config)
         shapes = [each.shape for each in graph.inputs if is_open(each)]
         if None not in shapes:
@@ -63,7 +67,7 @@ class StoredModel:
         # One entry, because safetensors writes several in a random order.
         document = {"format_version": _FORMAT_VERSION, "config": self.config}
         header = {"stepsmith_model": json.dumps(document, separators=(",", ":"))}
-        return safetensors.numpy.save(self.weights or {}, header)
+        return safetensors.numpy.save(dict(self.weights or {}), header)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "StoredModel":
@@ -89,7 +93,7 @@ class StoredModel:
         return cls.checked(config, dict(sorted(weights.items())))
 
 
-def check_weights(weights: NamedArrays, expected: dict[str, Shape]) -> None:
+def check_weights(weights: ModelWeights, expected: dict[str, Shape]) -> None:
     if unknown := weights.keys() - expected.keys():
         raise InputError(f"the weight {quoted(min(unknown))} belongs to no layer of the model")
     for name, shape in expected.items():
@@ -105,8 +109,9 @@ def check_weights(weights: NamedArrays, expected: dict[str, Shape]) -> None:
 
 
 def _without_extras(described: Config) -> Config:
-    """Leave out how it was compiled and built, and all else that no check has read."""
+    """Leave out how the model was compiled, and the shapes at which its layers were built."""
     kept = {key: described[key] for key in _KEPT if key in described}
-    if "layers" in (config := kept["config"]):
+    if kept["class_name"] in MODELS:
+        config = kept["config"]
         kept["config"] = config | {"layers": [_without_extras(each) for each in config["layers"]]}
     return kept
