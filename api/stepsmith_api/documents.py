@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
 from fastapi import Response
@@ -12,9 +12,11 @@ from stepsmith.core.parts import Part
 from stepsmith.data.images.catalog import BUILT_IN, STANDARD
 from stepsmith.data.images.dataset_file import Skipped
 from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.data.tables.facts import TableFacts
 from stepsmith.formats.result import Document, Figure
 from stepsmith.formats.status import Phase, Status
 from stepsmith.jobs.task_key import task_key
+from stepsmith.resources.base import Resources
 from stepsmith_shared.datasets import Upload
 from stepsmith_shared.jobs import Job
 from stepsmith_shared.thinning import Series
@@ -90,25 +92,49 @@ class JobPage(Document):
     """The `cursor` of the next page."""
 
 
-class DatasetSummary(DatasetFacts):
+class _Listed(BaseModel):
     id: str
     name: str
     built_in: bool
     created_at: datetime | None
 
-    @classmethod
-    def of(cls, upload: Upload) -> "DatasetSummary":
-        return cls.model_validate({**vars(upload), **dict(upload.facts), "built_in": False})
 
-    @classmethod
-    def built_in_named(cls, name: str) -> "DatasetSummary":
-        facts = dict(BUILT_IN[name][STANDARD])
-        return cls(id=name, name=name, built_in=True, created_at=None, **facts)
+class ImagesSummary(DatasetFacts, _Listed):
+    kind: Literal["images"]
 
 
-class DatasetDocument(DatasetSummary):
+class ImagesDocument(ImagesSummary):
     class_names: dict[Part, list[str]] | None = None
     skipped: list[Skipped] = Field([])
+
+
+class TableDocument(TableFacts, _Listed):
+    kind: Literal["table"]
+
+
+DatasetSummary = Annotated[ImagesSummary | TableDocument, Field(discriminator="kind")]
+DatasetDocument = Annotated[ImagesDocument | TableDocument, Field(discriminator="kind")]
+
+
+def upload_summary(upload: Upload) -> DatasetSummary:
+    return _summary(upload.facts, vars(upload) | {"built_in": False})
+
+
+def built_in_summary(name: str) -> DatasetSummary:
+    facts = BUILT_IN[name][STANDARD] if name in BUILT_IN else Resources().table_facts(name)
+    return _summary(facts, {"id": name, "name": name, "built_in": True, "created_at": None})
+
+
+def with_details(summary: DatasetSummary, details: dict[str, Any]) -> DatasetDocument:
+    if isinstance(summary, TableDocument):
+        return summary
+    return ImagesDocument(**dict(summary), **details)
+
+
+def _summary(facts: DatasetFacts | TableFacts, listed: dict[str, Any]) -> DatasetSummary:
+    if isinstance(facts, TableFacts):
+        return TableDocument.model_validate({**listed, **dict(facts), "kind": "table"})
+    return ImagesSummary.model_validate({**listed, **dict(facts), "kind": "images"})
 
 
 class Sample(Document):
@@ -120,6 +146,12 @@ class Sample(Document):
 
 class Samples(Document):
     items: list[Sample]
+
+
+class SampleRows(Document):
+    columns: list[str]
+    rows: list[list[str]]
+    """Each cell as text, which is empty for an empty cell."""
 
 
 class DatasetPage(Document):

@@ -8,16 +8,19 @@ import os
 import resource
 import signal
 import sys
-from typing import IO
+from typing import IO, Any, Literal, TypeAlias
 
 import anyio
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
-from stepsmith.core.parts import Part
-from stepsmith.data.images.dataset_file import Skipped
 from stepsmith.data.images.facts import DatasetFacts
 from stepsmith.data.ingest.build import build_dataset_file
 from stepsmith.data.ingest.layout import AmbiguousLayoutError, Folders
+from stepsmith.data.tables.facts import TableFacts
+from stepsmith.data.tables.inference import AmbiguousTableError
+from stepsmith.data.tables.options import TableOptions
+from stepsmith.data.tables.reading import is_table, read_whole_table
+from stepsmith.data.tables.table_file import write_table
 from stepsmith.errors import InputError, TooLargeError
 from stepsmith_api.interruption import server_is_stopping
 from stepsmith_shared.errors import DiskFullError, StorageError
@@ -28,34 +31,48 @@ MAX_MEMORY_BYTES = 6 * 2**30
 
 _ERRORS = {
     error.__name__: error
-    for error in (AmbiguousLayoutError, TooLargeError, InputError, DiskFullError, StorageError)
+    for error in (
+        AmbiguousLayoutError,
+        AmbiguousTableError,
+        TooLargeError,
+        InputError,
+        DiskFullError,
+        StorageError,
+    )
 }
 """The more specific first."""
+
+
+Found: TypeAlias = tuple[DatasetFacts | TableFacts, dict[str, Any]]
+"""The facts, and the details that a list of datasets leaves out."""
+
+
+class UploadOptions(TableOptions):
+    model_config = ConfigDict(extra="ignore")
+
+    kind: Literal["images", "table"] | None = None
+    """By default, the content decides."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Decides the split of images."""
+    folders: Folders | None = None
+    """Whether `day0/cat` and `day1/cat` are one class or two. Needed only if there are such."""
 
 
 class Order(BaseModel):
     archive_fd: int
     out_fd: int
-    seed: int
-    folders: Folders | None
-
-
-class Details(BaseModel):
-    class_names: dict[Part, list[str]]
-    skipped: list[Skipped]
+    options: UploadOptions
 
 
 class Report(BaseModel):
-    found: tuple[DatasetFacts, Details] | None = None
+    found: Found | None = None
     error: str = ""
     message: str = ""
 
 
-async def ingest(
-    archive: IO[bytes], out: IO[bytes], seed: int, folders: Folders | None
-) -> tuple[DatasetFacts, Details]:
+async def ingest(archive: IO[bytes], out: IO[bytes], options: UploadOptions) -> Found:
     """Cancelling this kills the reader."""
-    order = Order(archive_fd=archive.fileno(), out_fd=out.fileno(), seed=seed, folders=folders)
+    order = Order(archive_fd=archive.fileno(), out_fd=out.fileno(), options=options)
     async with await anyio.open_process(
         child_command(__name__, order.model_dump_json()),
         stderr=None,
@@ -83,19 +100,25 @@ def _report(order: Order) -> Report:
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, hard_limit))
     try:
         with (
-            explained("keep", "the images"),
+            explained("keep", "the dataset"),
             open(order.archive_fd, "rb") as archive,
             open(order.out_fd, "wb") as out,
         ):
-            index = build_dataset_file(archive, out, order.seed, order.folders)
+            return Report(found=_read(archive, out, order.options))
     except (InputError, StorageError) as error:
         name = next(name for name, kind in _ERRORS.items() if isinstance(error, kind))
         return Report(error=name, message=str(error))
     except MemoryError:
         message = f"reading the dataset takes more than {MAX_MEMORY_BYTES:,} bytes of memory"
         return Report(error=TooLargeError.__name__, message=message)
+
+
+def _read(archive: IO[bytes], out: IO[bytes], options: UploadOptions) -> Found:
+    if options.kind == "table" or (options.kind is None and is_table(archive)):
+        return write_table(read_whole_table(archive, options), out), {}
+    index = build_dataset_file(archive, out, options.seed, options.folders)
     names = {part: [each.name for each in classes] for part, classes in index.parts.items()}
-    return Report(found=(index.facts, Details(class_names=names, skipped=index.skipped)))
+    return index.facts, {"class_names": names, "skipped": [dict(x) for x in index.skipped]}
 
 
 if __name__ == "__main__":

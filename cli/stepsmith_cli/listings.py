@@ -19,13 +19,33 @@ def print_id(document: Mapping[str, Any]) -> None:
 
 
 def print_upload(dataset: "Dataset") -> None:
+    (_describe_table if dataset["kind"] == "table" else _describe_images)(dataset)
+    print_id(dataset)
+
+
+def _describe_table(table: "Dataset") -> None:
+    warn(_size(table))
+    for column in table["columns"]:
+        kind = f"array {column['shape']}" if column["shape"] else column["type"]
+        empty = f", {column['missing']:,} empty" if column["missing"] else ""
+        warn(f"  {column['name']}: {kind}, {column['distinct']:,} different{empty}")
+    for note in table["notes"]:
+        warn(note)
+
+
+def _size(dataset: "DatasetSummary") -> str:
+    if dataset["kind"] == "table":
+        return f"{dataset['rows']} rows of {len(dataset['columns'])} columns"
+    return f"{dataset['examples']} images of {dataset['classes']} classes"
+
+
+def _describe_images(dataset: "Dataset") -> None:
     report_skipped(dataset["skipped"], warn)
-    warn(f"{dataset['examples']} images of {dataset['classes']} classes")
+    warn(_size(dataset))
     for part, facts in dataset["splits"].items():
         warn(f"  {part}: {facts['examples']} images of {facts['classes']} classes")
     if not dataset["unseen_classes"]:
         warn("The parts share classes, so a result will be about other examples of these classes.")
-    print_id(dataset)
 
 
 def time_left(job: "Job") -> str:
@@ -55,8 +75,8 @@ def print_jobs(jobs: Sequence["Job"]) -> None:
 
 
 def print_datasets(datasets: Sequence["DatasetSummary"]) -> None:
-    rows = ([x["id"], x["classes"], x["examples"], x["name"]] for x in datasets)
-    print_table(["id", "classes", "images", "name"], rows)
+    rows = ([x["id"], x["kind"], _size(x), x["name"]] for x in datasets)
+    print_table(["id", "kind", "size", "name"], rows)
 
 
 def print_workers(workers: Sequence["Worker"]) -> None:

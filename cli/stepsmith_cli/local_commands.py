@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from stepsmith_cli import options
 from stepsmith_cli.options import AsJson, Changes, Dataset, ResultFile, SameNames
 from stepsmith_cli.platforms import refuse_windows
 from stepsmith_cli.terminal import print_table
@@ -42,36 +43,71 @@ def train(
     out: Out,
     spec: Annotated[
         str | None,
-        typer.Argument(help="A spec file, an example, or a folder or archive of images."),
+        typer.Argument(help="A spec file, an example, a table, or a folder or archive of images."),
     ] = None,
     dataset: Dataset = None,
+    target: options.Target = None,
+    group: options.Group = None,
+    order: options.Order = None,
+    shots: options.Shots = None,
     changes: Changes = None,
     result: ResultFile = None,
     folders: SameNames = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+    text: options.Text = None,
+    delimiter: options.Delimiter = None,
+    skip_rows: options.SkipRows = None,
+    encoding: options.Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a job in this process."""
+    from stepsmith.resources.local import LocalResources
+    from stepsmith_cli.specs import is_dataset, spec_from
     from stepsmith_cli.train import run_training
 
-    run_training(spec, dataset, changes or [], out, result, folders, as_json)
+    if spec and dataset is None and is_dataset(Path(spec)):
+        dataset, spec = str(Path(spec).absolute()), None  # it may share a built-in's name
+    given = spec_from(
+        spec, dataset, changes or [], options.task_fields(target, group, order, shots)
+    )
+    reading = options.for_reading(decimal, dates, text, delimiter, skip_rows, encoding)
+    resources = LocalResources(folders=folders, table_options=reading)
+    run_training(given, resources, out, result, as_json)
 
 
 def predict(
-    weights: Annotated[Path, typer.Argument(help="The φ of a few-shot job.")],
-    support: Annotated[Path, typer.Option(help="A folder or archive of examples for each class.")],
-    images: Annotated[
-        list[Path] | None, typer.Argument(help="Images to classify, or folders of them.")
+    weights: Annotated[Path, typer.Argument(help="The φ of a table job or a few-shot job.")],
+    support: Annotated[
+        Path | None,
+        typer.Option(help="A table of known rows; or a folder or archive of each class's images."),
+    ] = None,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(help="A table of rows to predict; or images, or folders of them."),
     ] = None,
     export: Annotated[
-        Path | None, typer.Option(dir_okay=False, help="Save the classifier as a .keras model.")
+        Path | None,
+        typer.Option(dir_okay=False, help="Save the adapted network as a .keras model."),
     ] = None,
     folders: SameNames = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+    delimiter: options.Delimiter = None,
+    skip_rows: options.SkipRows = None,
+    encoding: options.Encoding = None,
     as_json: AsJson = False,
 ) -> None:
-    """Learn classes from a few examples, and print each image's likeliest labels."""
+    """Adapt to a few examples, then print rows with predictions, or images' likeliest labels."""
+    import stepsmith
     from stepsmith_cli.predict import run_prediction
+    from stepsmith_cli.predict_rows import predict_rows
 
-    if not run_prediction(weights, support, images or [], export, folders, as_json):
+    learned = stepsmith.load(weights)
+    if learned.metadata.spec["task"]["kind"] == "table":
+        reading = options.for_reading(decimal, dates, None, delimiter, skip_rows, encoding)
+        predict_rows(learned, support, inputs or [], export, reading, as_json)
+    elif not run_prediction(learned, support, inputs or [], export, folders, as_json):
         raise typer.Exit(1)
 
 

@@ -1,4 +1,4 @@
-"""`stepsmith predict`."""
+"""`stepsmith predict`, for a φ that was trained on images."""
 
 import json
 from collections.abc import Iterator
@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-import stepsmith
 from stepsmith.data.ingest.entries import folder_entries
 from stepsmith.data.ingest.layout import Folders
 from stepsmith.data.ingest.report import report_skipped
 from stepsmith.data.ingest.support import read_support
 from stepsmith.errors import InputError
+from stepsmith.learned import Learned
 from stepsmith_cli.terminal import load_tensorflow_quietly, printable, warn
 
 _LABELS_SHOWN = 3
 
 
 def run_prediction(
-    weights: Path,
-    support_folder: Path,
+    learned: Learned,
+    support_folder: Path | None,
     images: list[Path],
     export: Path | None,
     folders: Folders | None,
@@ -28,7 +28,9 @@ def run_prediction(
     """Whether every image could be read. One that cannot does not stop the others."""
     if not images and not export:
         raise InputError("name the images to classify, or a file to --export")
-    learned, support = stepsmith.load(weights), read_support(support_folder, folders)
+    if support_folder is None:
+        raise InputError("give --support, a folder or archive of examples for each class")
+    support = read_support(support_folder, folders)
     report_skipped([each.model_dump() for each in support.skipped], warn)
     load_tensorflow_quietly()
     classifier = learned.adapt(support.images, support.labels)

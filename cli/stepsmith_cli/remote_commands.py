@@ -12,7 +12,7 @@ import stepsmith
 from stepsmith.core import paths
 from stepsmith.errors import ServiceError
 from stepsmith.formats.status import Status
-from stepsmith_cli import listings
+from stepsmith_cli import listings, options
 from stepsmith_cli.options import AsJson, Changes, Dataset, ResultFile, SameNames, Spec
 from stepsmith_cli.terminal import byte_progress, printable, warn
 
@@ -23,21 +23,37 @@ Download = Annotated[Path | None, typer.Option(dir_okay=False, help="Wait, and s
 
 
 def upload(
-    path: Annotated[Path, typer.Argument(help="A folder, zip or tar of class folders, or an npz.")],
+    path: Annotated[
+        Path,
+        typer.Argument(help="A CSV, TSV, Parquet or npz file, or a folder, zip or tar of images."),
+    ],
     name: Annotated[str | None, typer.Option(help="By default, the name of PATH.")] = None,
-    seed: Annotated[int, typer.Option(help="Decides the split.")] = 0,
+    seed: Annotated[int, typer.Option(help="Decides the split of images.")] = 0,
     folders: SameNames = None,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+    text: options.Text = None,
+    delimiter: options.Delimiter = None,
+    skip_rows: options.SkipRows = None,
+    encoding: options.Encoding = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send labelled images, and print the dataset's id."""
-    with stepsmith.Client() as client, byte_progress("sending", "reading the images") as show:
-        dataset = client.upload(path, name, seed=seed, folders=folders, on_progress=show)
+    """Send a table or labelled images, and print the dataset's id."""
+    reading = dict(options.for_reading(decimal, dates, text, delimiter, skip_rows, encoding))
+    with stepsmith.Client() as client, byte_progress("sending", "reading") as show:
+        dataset = client.upload(
+            path, name, seed=seed, folders=folders, table_options=reading, on_progress=show
+        )
     _show(dataset, as_json, listings.print_upload)
 
 
 def submit(
     spec: Spec = None,
     dataset: Dataset = None,
+    target: options.Target = None,
+    group: options.Group = None,
+    order: options.Order = None,
+    shots: options.Shots = None,
     changes: Changes = None,
     wait: Wait = False,
     download: Download = None,
@@ -48,7 +64,11 @@ def submit(
     from stepsmith_cli.watching import watch_job
 
     with stepsmith.Client() as client:
-        job = client.submit(spec_from(spec, dataset, changes or []))
+        job = client.submit(
+            spec_from(
+                spec, dataset, changes or [], options.task_fields(target, group, order, shots)
+            )
+        )
         if not (as_json and (wait or download)):
             _show(job, as_json, listings.print_id)
         if wait or download:
@@ -61,6 +81,10 @@ def sweep(
     ],
     spec: Spec = None,
     dataset: Dataset = None,
+    target: options.Target = None,
+    group: options.Group = None,
+    order: options.Order = None,
+    shots: options.Shots = None,
     changes: Changes = None,
     wait: Wait = False,
     as_json: AsJson = False,
@@ -69,7 +93,9 @@ def sweep(
     from stepsmith_cli.specs import lists_from, spec_from
     from stepsmith_cli.watching import watch_sweep
 
-    given = spec_from(spec, dataset, changes or [])
+    given = spec_from(
+        spec, dataset, changes or [], options.task_fields(target, group, order, shots)
+    )
     with stepsmith.Client() as client:
         made = client.submit_sweep(given, lists_from(over), given.get("name", ""))
         if not (as_json and wait):

@@ -3,7 +3,7 @@
 import os
 import tarfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,28 @@ from stepsmith.spec import read_spec
 from stepsmith.spec.reading import from_yaml
 
 _DEFAULT_KIND = "few_shot"
-_TEXT_FIELDS = ("name", "init_from", "task.dataset", "task.split", "task.family")
+_TEXT_FIELDS = (
+    "name",
+    "init_from",
+    "task.dataset",
+    "task.split",
+    "task.family",
+    "task.target",
+    "task.group",
+    "task.order",
+)
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
-def spec_from(source: str | None, dataset: str | None, changes: Sequence[str]) -> dict[str, Any]:
+def spec_from(
+    source: str | None,
+    dataset: str | None,
+    changes: Sequence[str],
+    fields: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """`fields` are set in the spec's `task`."""
     if source is None and dataset is None and not changes:
-        raise InputError("give a spec file, an example, or --dataset for the default few-shot job")
+        raise InputError("give a spec file, an example, or --dataset for the default job")
     spec = {}
     if source is not None:
         is_file = os.path.exists(source) and not os.path.isdir(source)  # a pipe will do
@@ -28,10 +44,13 @@ def spec_from(source: str | None, dataset: str | None, changes: Sequence[str]) -
     for path, text in map(_split, changes):
         is_text = path in _TEXT_FIELDS and text != "null"
         spec = with_field(spec, path, text if is_text else _value(path, text))
-    if dataset is not None and isinstance(task := spec.get("task", {}), dict):
-        task = {"kind": _DEFAULT_KIND} | task
-        # A kind that is not known is left for the spec's checks to name.
-        spec["task"] = task | KINDS.get(str(task["kind"]), KINDS[_DEFAULT_KIND]).on_dataset(dataset)
+    if (dataset is not None or fields) and isinstance(task := spec.get("task", {}), dict):
+        task |= fields or {}
+        spec["task"] = task = {"kind": "table" if "target" in task else _DEFAULT_KIND} | task
+        if dataset is not None:
+            # A kind that is not known is left for the spec's checks to name.
+            recipe = KINDS.get(str(task["kind"]), KINDS[_DEFAULT_KIND])
+            task |= {"dataset": dataset} if "target" in task else recipe.on_dataset(dataset)
     return spec
 
 
@@ -58,4 +77,4 @@ def _value(path: str, text: str) -> Any:
 
 def is_dataset(path: Path) -> bool:
     is_archive = path.is_file() and (zipfile.is_zipfile(path) or tarfile.is_tarfile(path))
-    return is_archive or path.is_dir()
+    return is_archive or path.is_dir() or path.suffix.lower() in _TABLE_SUFFIXES

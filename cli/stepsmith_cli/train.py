@@ -1,32 +1,26 @@
 """`stepsmith train`."""
 
 import time
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from stepsmith.core import paths
-from stepsmith.data.ingest.layout import Folders
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.resources.local import LocalResources
 from stepsmith_cli.results import EVALUATING, print_result
-from stepsmith_cli.specs import is_dataset, spec_from
 from stepsmith_cli.terminal import RunProgress, duration, load_tensorflow_quietly, warn
 
 
 def run_training(
-    source: str | None,
-    dataset: str | None,
-    changes: Sequence[str],
+    given: dict[str, Any],
+    resources: LocalResources,
     out: Path,
     result_file: Path | None,
-    folders: Folders | None,
     as_json: bool,
 ) -> None:
-    if source and dataset is None and is_dataset(Path(source)):
-        dataset, source = str(Path(source).absolute()), None  # it may share a built-in's name
-    with LocalResources(folders=folders) as resources:
+    with resources:
         # Before TensorFlow loads, so that a typo is quick to learn of.
-        spec = parse_spec(spec_from(source, dataset, changes), resources)
+        spec = parse_spec(given, resources)
         if result_file:
             paths.check_writable(result_file)
         load_tensorflow_quietly()

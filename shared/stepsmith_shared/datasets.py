@@ -7,6 +7,8 @@ import sqlalchemy as sa
 
 from stepsmith.data.images.catalog import BUILT_IN
 from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.data.tables.built_in import BUILT_IN_TABLES
+from stepsmith.data.tables.facts import TableFacts
 from stepsmith.formats.status import ENDED
 from stepsmith.kinds import recipe_for
 from stepsmith_shared.errors import ConflictError, KeyReusedError, NotFoundError
@@ -23,7 +25,7 @@ class Upload:
     id: str
     name: str
     created_at: float
-    facts: DatasetFacts
+    facts: DatasetFacts | TableFacts
 
 
 _COLUMNS = [datasets.c[name] for name in ("number", "id", "name", "created_at", "facts")]
@@ -33,12 +35,13 @@ def add_dataset(
     connection: sa.Connection,
     dataset_id: str,
     name: str,
-    facts: DatasetFacts,
+    facts: DatasetFacts | TableFacts,
     details: Any,
     idempotency_key: str | None = None,
 ) -> Upload:
     """A key that was used before gives the dataset that it made then."""
-    values = {"id": dataset_id, "name": name, "facts": facts.model_dump(), "details": details}
+    stored = facts.model_dump() | ({"kind": "table"} if isinstance(facts, TableFacts) else {})
+    values = {"id": dataset_id, "name": name, "facts": stored, "details": details}
     upload = _upload(insert_once(connection, datasets, _COLUMNS, idempotency_key, values))
     if (upload.name, upload.facts, get_details(connection, upload.id)) != (name, facts, details):
         raise KeyReusedError(f"this Idempotency-Key made dataset {upload.id}, from another upload")
@@ -68,7 +71,7 @@ def hold_datasets(connection: sa.Connection, *specs: dict[str, Any]) -> None:
 
 
 def delete_dataset(connection: sa.Connection, dataset_id: str) -> None:
-    if dataset_id in BUILT_IN:
+    if dataset_id in BUILT_IN or dataset_id in BUILT_IN_TABLES:
         raise ConflictError(f"{dataset_id} is built in, and cannot be deleted")
     get_dataset(connection, dataset_id, lock=True)
     unfinished = sa.select(jobs.c.id, jobs.c.status, jobs.c.spec).where(jobs.c.status.not_in(ENDED))
@@ -80,8 +83,12 @@ def delete_dataset(connection: sa.Connection, dataset_id: str) -> None:
 
 
 def _uploads_in(spec: dict[str, Any]) -> set[str]:
-    return set(recipe_for(spec["task"]["kind"]).datasets(spec["task"])) - set(BUILT_IN)
+    return set(recipe_for(spec["task"]["kind"]).datasets(spec["task"])) - {
+        *BUILT_IN,
+        *BUILT_IN_TABLES,
+    }
 
 
 def _upload(row: sa.Row[Any]) -> Upload:
-    return Upload(row.number, row.id, row.name, row.created_at, DatasetFacts(**row.facts))
+    facts = (TableFacts if row.facts.get("kind") == "table" else DatasetFacts)(**row.facts)
+    return Upload(row.number, row.id, row.name, row.created_at, facts)

@@ -1,20 +1,24 @@
 """What a job's spec can name: uploads and earlier jobs. Never a path or a URL."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from stepsmith.data.images.dataset import Dataset
 from stepsmith.data.images.dataset_file import read_dataset
 from stepsmith.data.images.facts import DatasetFacts
 from stepsmith.data.images.preprocessing import Preprocessing
+from stepsmith.data.tables.facts import TableFacts
+from stepsmith.data.tables.table import Table
+from stepsmith.data.tables.table_file import read_stored
 from stepsmith.errors import InputError
 from stepsmith.formats.weights import Weights
-from stepsmith.resources.base import Resources
+from stepsmith.resources.base import Resources, not_a_table, not_images
 from stepsmith_shared.database import Database
 from stepsmith_shared.datasets import get_dataset
 from stepsmith_shared.errors import ConflictError, MissingFileError, NotFoundError
 from stepsmith_shared.jobs import Job, get_job
 from stepsmith_shared.storage.base import Storage
-from stepsmith_shared.storage.layout import dataset_path
+from stepsmith_shared.storage.layout import dataset_path, table_path
 
 
 @dataclass
@@ -43,11 +47,29 @@ class ServiceResources(Resources):
             raise InputError(str(error)) from None
 
     def _own_facts(self, name: str) -> DatasetFacts:
+        if (facts := self._uploaded(name)) is None:
+            raise self._no_dataset(name, ", and the ids of uploads")
+        if isinstance(facts, TableFacts):
+            raise not_images(name)
+        return facts
+
+    def _own_table_facts(self, name: str) -> TableFacts:
+        if (facts := self._uploaded(name)) is None:
+            raise self._no_table(name, "; upload it, and name it by its id")
+        if isinstance(facts, DatasetFacts):
+            raise not_a_table(name)
+        return facts
+
+    def _own_table(self, name: str, columns: Sequence[str]) -> Table:
+        with self.storage.open(table_path(name)) as file:
+            return read_stored(file, columns)
+
+    def _uploaded(self, name: str) -> DatasetFacts | TableFacts | None:
         try:
             with self.database.read() as connection:
                 return get_dataset(connection, name).facts
         except NotFoundError:
-            raise self._no_dataset(name, ", and the ids of uploads") from None
+            return None
 
     def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
         with self.storage.open(dataset_path(name)) as file:

@@ -63,7 +63,7 @@ def test_a_call_whose_answer_is_lost_is_repeated_and_takes_effect_once(http, tmp
         sweep = losing(client.submit_sweep, few_shot(), {"seed": [1, 2]})
         dataset = losing(client.upload, tmp_path / "pets.zip")
         assert len(list(client.jobs())) == 3
-        assert [each["id"] for each in client.datasets()][3:] == [dataset["id"]]
+        assert [each["id"] for each in client.datasets() if not each["built_in"]] == [dataset["id"]]
         losing(client.cancel, job)
         assert losing(client.resume, job)["status"] == "queued"
         with pytest.raises(ServiceError, match="HTTP 409"):

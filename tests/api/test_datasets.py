@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import stepsmith
+from stepsmith.data.tables.built_in import BUILT_IN_TABLES
 from stepsmith.errors import ServiceError
 from stepsmith_api.routes import datasets
 from tests.support.images import class_files, written, zipped
@@ -36,7 +37,14 @@ def test_an_upload_is_described_listed_and_deleted(http, uploaded, tmp_path):
     first = http.get("/datasets", params={"limit": 1}).json()
     second = http.get("/datasets", params={"cursor": first["next"]}).json()
     listed = [each["id"] for each in first["items"] + second["items"]]
-    assert listed == ["digits", "fashion_mnist", "omniglot", newer["id"], dataset["id"]]
+    assert listed == [
+        "digits",
+        "fashion_mnist",
+        "omniglot",
+        *BUILT_IN_TABLES,
+        newer["id"],
+        dataset["id"],
+    ]
     assert http.get("/datasets/omniglot").json()["classes"] == 1623
 
     assert http.delete(f"/datasets/{dataset['id']}").status_code == 204

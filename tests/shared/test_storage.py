@@ -2,6 +2,8 @@ import io
 
 import pytest
 
+from stepsmith.data.tables.reading import read_table
+from stepsmith.data.tables.table_file import read_stored, write_table
 from stepsmith_shared import leftovers, transitions
 from stepsmith_shared.errors import MissingFileError, SetupError, StorageError
 from stepsmith_shared.storage import storage_at
@@ -53,6 +55,13 @@ def test_a_write_that_fails_leaves_the_file_as_it_was(storage, good_bytes):
     with pytest.raises(StorageError, match="could not write a/x: Input/output error"):
         storage.write("a/x", Failing(bytes(good_bytes)))
     assert (storage.files_in("a"), storage.read("a/x")) == (["a/x"], b"before")
+
+
+def test_one_column_of_a_stored_table_is_loaded(storage):
+    write_table(read_table({"a": [1, 2], "b": ["x", None]}), file := io.BytesIO())
+    storage.write("table", file.getvalue())
+    with storage.open("table") as stored:
+        assert read_stored(stored, ["b"]).columns["b"].codes.tolist() == [0, -1]
 
 
 def test_a_bucket_that_is_missing_or_away_is_an_error_without_the_secret(s3):

@@ -27,6 +27,8 @@ from stepsmith.core import paths
 from stepsmith.data.ingest.layout import Folders
 from stepsmith.data.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
 from stepsmith.data.ingest.packing import pack_folder
+from stepsmith.data.tables.options import TableOptions
+from stepsmith.data.tables.packing import pack_columns
 from stepsmith.errors import InputError, ServiceError
 from stepsmith.formats.result import Result
 from stepsmith.formats.series import Curves
@@ -309,26 +311,39 @@ class Client:
 
     def upload(
         self,
-        path: AnyPath,
+        path: AnyPath | Any,
         name: str | None = None,
         *,
         seed: int = 0,
         folders: Folders | None = None,
+        table_options: Mapping[str, Any] | None = None,
         on_progress: Progress = lambda done, total: None,
     ) -> Dataset:
-        """Send labelled images, and return the dataset, whose `id` a spec can name.
+        """Send a table or labelled images, and return the dataset, whose `id` a spec can name.
 
         Args:
-            path: A folder, zip or tar with a folder for each class, or an npz.
+            path: A table is a CSV, TSV, Parquet or npz file, a pandas or Polars data frame, or a
+                mapping from names to columns. Images are a folder, zip or tar with a folder for
+                each class, or an npz of `images` and `labels`.
             name: For people to read. By default, the name of the path.
-            seed: Decides the split.
+            seed: Decides the split of images.
             folders: Whether `day0/cat` and `day1/cat` are one class (`"merge"`) or two
                 (`"separate"`).
+            table_options: How to read a table, if an error asks for that: `decimal`, `dates`,
+                `text`, `delimiter`, `skip_rows` or `encoding`.
             on_progress: Called with the bytes so far, and the bytes in all.
         """
+        query = TableOptions.of(table_options).model_dump(exclude_defaults=True)
+        query |= {"seed": seed} | ({"folders": folders} if folders else {})
+        if not isinstance(path, str | PathLike):
+            with tempfile.TemporaryFile(dir=paths.home()) as packed:
+                notes = pack_columns(path, packed)
+                query |= {"name": name or "", "kind": "table"}
+                dataset = self._send(packed, query, on_progress)
+            dataset["notes"] = notes + dataset["notes"]
+            return dataset
         source = Path(path).expanduser()
-        query = {"name": source.resolve().name[:200] if name is None else name, "seed": seed}
-        query |= {"folders": folders} if folders else {}
+        query["name"] = source.resolve().name[:200] if name is None else name
         if not source.is_dir():
             with source.open("rb") as file:
                 return self._send(file, query, on_progress)
@@ -407,7 +422,7 @@ class Client:
             params=query,
             content=Chunks(),
             headers={"Content-Length": str(total), **new_key()},
-            timeout=httpx.Timeout(60, read=None),  # the answer comes when every image is read
+            timeout=httpx.Timeout(60, read=None),  # the answer comes when all of it is read
         )
         return cast(Dataset, answer.json())
 

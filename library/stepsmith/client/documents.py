@@ -1,6 +1,6 @@
 """The API's answers, as dictionaries with known keys. A test holds them to the server's own."""
 
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from stepsmith.formats.status import Phase, Status
 
@@ -64,21 +64,27 @@ class Sweep(TypedDict):
 class DatasetSummary(TypedDict):
     id: str
     name: str
+    kind: Literal["images", "table"]
     built_in: bool
     created_at: str | None
-    classes: int
-    examples: int
-    splits: dict[str, dict[str, Any]]
-    unseen_classes: bool
-    preprocessing: dict[str, Any]
-    rotations: bool
-    mirrors: bool
-    group_size: int | None
+    # Only a table has these.
+    rows: NotRequired[int]
+    columns: NotRequired[list[dict[str, Any]]]
+    notes: NotRequired[list[str]]
+    # Only images have these.
+    classes: NotRequired[int]
+    examples: NotRequired[int]
+    splits: NotRequired[dict[str, dict[str, Any]]]
+    unseen_classes: NotRequired[bool]
+    preprocessing: NotRequired[dict[str, Any]]
+    rotations: NotRequired[bool]
+    mirrors: NotRequired[bool]
+    group_size: NotRequired[int | None]
 
 
 class Dataset(DatasetSummary):
-    class_names: dict[str, list[str]] | None
-    skipped: list[dict[str, str]]
+    class_names: NotRequired[dict[str, list[str]] | None]
+    skipped: NotRequired[list[dict[str, str]]]
 
 
 class Worker(TypedDict):

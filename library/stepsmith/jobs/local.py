@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,13 @@ from stepsmith.resources.families import Family
 from stepsmith.resources.naming import LOCAL_MODEL, looked_up
 from stepsmith.spec.base import with_defaults
 from stepsmith.spec.job import JobSpec
+from stepsmith.spec.reading import SpecSource
 from stepsmith.training.observer import Observer
 
 StepCallback = Callable[[int, dict[str, float]], None]
 EvaluationCallback = Callable[[float, float | None], None]
+
+_FRAME = "<table in memory>"
 
 
 @dataclass
@@ -78,3 +81,17 @@ def with_model(spec: dict[str, Any]) -> tuple[dict[str, Any], dict[str, StoredMo
         return spec, {}
     model = looked_up("model", lambda _: converted(given), LOCAL_MODEL)
     return spec | {"model": {"kind": "keras"} | section | {"id": LOCAL_MODEL}}, {LOCAL_MODEL: model}
+
+
+def without_frames(spec: SpecSource) -> tuple[SpecSource, dict[str, Any]]:
+    """The spec with a name in place of a data frame, and the frame under that name."""
+    if not (isinstance(spec, Mapping) and isinstance(task := spec.get("task"), Mapping)):
+        return spec, {}
+    dataset, frames = task.get("dataset"), {}
+    if isinstance(dataset, Mapping) or hasattr(dataset, "columns"):
+        dataset, frames = _FRAME, {_FRAME: dataset}
+    elif isinstance(dataset, PathLike):
+        dataset = fspath(dataset)
+    else:
+        return spec, {}
+    return {**spec, "task": {**task, "dataset": dataset}}, frames

@@ -26,3 +26,7 @@ def dataset_folder(dataset_id: str) -> str:
 
 def dataset_path(dataset_id: str) -> str:
     return f"{dataset_folder(dataset_id)}/images"
+
+
+def table_path(dataset_id: str) -> str:
+    return f"{dataset_folder(dataset_id)}/table"

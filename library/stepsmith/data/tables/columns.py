@@ -40,10 +40,14 @@ def npz_columns(archive: zipfile.ZipFile) -> list[tuple[str, Any]]:
     return [(name, read_array(archive, name)) for name in names]
 
 
+def checked_names(given: list[tuple[str, Any]]) -> tuple[dict[int, str], list[str]]:
+    """As `column_names`, once the columns are known to make a table within the limits."""
+    limits.check_shape(_common_length(given), len(given))
+    return column_names({place: name for place, (name, _) in enumerate(given)})
+
+
 def read_columns(given: list[tuple[str, Any]], database: Database) -> RawTable:
-    names, notes = column_names({place: name for place, (name, _) in enumerate(given)})
-    rows = _common_length(given)
-    limits.check_shape(rows, len(given))
+    names, notes = checked_names(given)
     columns: dict[str, RawColumn] = {}
     values = 0
     for place, name in names.items():
@@ -51,7 +55,7 @@ def read_columns(given: list[tuple[str, Any]], database: Database) -> RawTable:
         values += cells.size if cells.ndim > 1 else 0
         limits.check_bytes(4 * values)
         columns[name] = database.add_text(f"t{place}", cells) if cells.dtype == object else cells
-    return RawTable(rows, columns, tuple(notes))
+    return RawTable(_common_length(given), columns, tuple(notes))
 
 
 def plain_array(name: str, column: Any) -> NDArray[Any]:
@@ -60,11 +64,13 @@ def plain_array(name: str, column: Any) -> NDArray[Any]:
         column = column.to_list()  # Polars would turn long ids into floats, if one is empty
     elif hasattr(column, "iloc") and not isinstance(column.dtype, np.dtype):
         column = column.to_numpy(object, na_value=None)  # as would pandas
-    cells = np.asanyarray(column) if hasattr(column, "__array__") else _objects(column)
+    cells: NDArray[Any] = (
+        np.asanyarray(column) if hasattr(column, "__array__") else _objects(column)
+    )
     if cells.ndim == 2 and cells.shape[1] == 1 and cells.dtype.kind in "OUSM":
         cells = cells[:, 0]
     if cells.dtype.kind == "m":
-        return np.asanyarray(cells / np.timedelta64(1, "s"))
+        cells = cells / np.timedelta64(1, "s")
     if cells.dtype.kind in "biuf" and cells.ndim > 1:
         return cells
     if cells.ndim > 1 or cells.dtype.kind in "cV":

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stepsmith.data.tables import inference, spellings
 from stepsmith.data.tables.columns import as_text
-from stepsmith.data.tables.database import RawTable, TextColumn
+from stepsmith.data.tables.database import RawColumn, RawTable, TextColumn
 from stepsmith.data.tables.facts import ColumnFormat, ColumnType
 from stepsmith.data.tables.options import TableOptions
 from stepsmith.data.tables.table import Cells, Table, Texts, format_of
@@ -48,14 +48,20 @@ def converted(raw: RawTable, trained: Mapping[str, ColumnFormat], options: Table
             if blanks := censuses[name].get("blank"):
                 notes.append(f"In {name!r}, {blanks} and cells like it are read as empty.")
         else:
-            codes, values = column.coded()
-            cells = Texts(codes, values.tolist())
+            cells = as_written(name, column)
         if isinstance(cells, Texts):
             details = _text_details(cells.values)
             notes.extend(_near_twins(name, cells.values))
         columns[name] = _as_wanted(cells, given) if given else cells
         formats[name] = format_of(name, columns[name]).model_copy(update=details)
     return Table(raw.rows, columns, formats | dict(trained), tuple(notes))
+
+
+def as_written(name: str, column: RawColumn) -> Cells:
+    if not isinstance(column, TextColumn):
+        return _typed(name, column, ColumnFormat(name=name, type="text"), [])
+    codes, values = column.coded()
+    return Texts(codes, values.tolist())
 
 
 def _parsed(
@@ -69,8 +75,12 @@ def _parsed(
     if kind == "date":
         order = conventions.date_order(name, census, trained)
         codes, dates = column.coded(spellings.as_date(order or "day-first"))
-        dates = np.append(np.ma.filled(dates.astype(_DATE), _NO_DATE), _NO_DATE)
-        return dates[codes], {"date_format": order and spellings.DATE_FORMATS[order]}
+        dates = np.append(np.ma.filled(dates.astype(_DATE), _NO_DATE), _NO_DATE)[codes]
+        if (~np.isnat(dates)).sum() < spellings.count(census, spellings.DATES):
+            raise InputError(
+                f"not all dates in the column {name!r} are {order}; write them as 2024-12-31"
+            )
+        return dates, {"date_format": order and spellings.DATE_FORMATS[order]}
     decimal = conventions.decimal(name, census, trained)
     numbers = column.converted(spellings.as_number(decimal), np.nan)
     thousands, lone = (",", "lone_comma") if decimal == "point" else (".", "lone_point")
@@ -82,10 +92,9 @@ def _typed(name: str, cells: NDArray[Any], wanted: ColumnFormat | None, notes: l
     if cells.dtype.kind == "M":
         return np.asarray(np.ma.filled(cells.astype(_DATE), _NO_DATE))
     if cells.dtype == bool and cells.ndim == 1 and wanted and wanted.type == "text":
-        words = wanted.truths or ("False", "True")
-        return _texts(np.ma.filled(cells.astype(np.int32), -1), list(words))
+        return _texts(np.ma.filled(cells.astype(np.int32), -1), ["False", "True"])
     if cells.dtype == np.float32 and cells.ndim == 1 and wanted and wanted.type == "text":
-        cells = cells.astype(str)  # or 0.1 would gain digits
+        cells = np.ma.filled(cells, np.nan).astype(str)  # or 0.1 would gain digits
     if 0 in cells.shape[1:]:
         raise InputError(f"the arrays in the column {name!r} are empty")
     with np.errstate(over="ignore"):
@@ -97,14 +106,17 @@ def _typed(name: str, cells: NDArray[Any], wanted: ColumnFormat | None, notes: l
 
 
 def _as_wanted(cells: Cells, wanted: ColumnFormat) -> Cells:
+    if isinstance(cells, Texts) and wanted.truths:
+        spelled = {word.lower(): word for word in wanted.truths}
+        return _texts(cells.codes, [spelled.get(each.lower(), each) for each in cells.values])
     found = format_of(wanted.name, cells)
     if (found.type, found.shape) == (wanted.type, wanted.shape):
         return cells
     rows = len(cells.codes if isinstance(cells, Texts) else cells)
     is_empty = not cells.values if isinstance(cells, Texts) else np.isnan(cells).all()
     if is_empty and wanted.type != "text":
-        dtype = {"number": np.float64, "date": _DATE, "array": np.float32}[wanted.type]
-        return np.full((rows, *wanted.shape), None, dtype)
+        dtype = {"number": "float64", "date": _DATE, "array": "float32"}[wanted.type]
+        return np.full((rows, *wanted.shape), None, np.dtype(dtype))
     if not isinstance(cells, Texts) and wanted.type == "text" and (is_empty or cells.ndim == 1):
         return _written(cells if cells.ndim == 1 else np.full(rows, np.nan), wanted.digits or 0)
     is_one_number = {(x.type, x.shape) for x in (found, wanted)} == {
@@ -133,11 +145,11 @@ def _written(cells: NDArray[Any], digits: int) -> Texts:
 
 
 def _texts(codes: NDArray[Any], values: list[str]) -> Texts:
-    """With the values sorted, and the unused ones dropped."""
-    used = sorted(np.unique(codes[codes >= 0]).tolist(), key=values.__getitem__)
-    places = np.full(len(values) + 1, -1, np.int32)
-    places[used] = np.arange(len(used))
-    return Texts(places[codes], [values[code] for code in used])
+    """With the values sorted, each once, and the unused ones dropped."""
+    used = sorted({values[code] for code in np.unique(codes[codes >= 0])})
+    place_of = {value: place for place, value in enumerate(used)}
+    places = np.array([*(place_of.get(value, -1) for value in values), -1], np.int32)
+    return Texts(places[codes], used)
 
 
 def _text_details(values: list[str]) -> dict[str, Any]:

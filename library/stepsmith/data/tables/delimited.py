@@ -26,9 +26,11 @@ from stepsmith.data.tables.options import TableOptions
 from stepsmith.errors import InputError
 
 _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|"}
-_DIALECT = """header = false, comment = '', quote = '"', escape = '"', compression = 'none'"""
+_DIALECT = "header = false, comment = '', compression = 'none'"
+_QUOTED, _UNQUOTED = """quote = '"', escape = '"' """, "quote = '', escape = ''"
 _LAST_LINE = "\x03"
 """Added to the copy. DuckDB drops all that follows an unclosed quote, and this shows it."""
+_IS_TOTAL = "regexp_full_match(trim(c0), '(?i)(grand )?(totals?|sum):?')"
 _HEAD_ROWS = 100
 _CHUNK = 2**20
 _SKIP = "give the option `skip_rows`"
@@ -48,6 +50,8 @@ def read_delimited(
         copy.write(f"\n{_LAST_LINE}\n".encode())
         return _load(database, copy, delimiter, width, options, tidy)
     except QueryError as error:
+        if not str(error).startswith("Invalid Input"):
+            raise
         raise InputError(_explained(str(error), options)) from None
 
 
@@ -99,10 +103,10 @@ def _layout(database: Database, copy: IO[bytes], options: TableOptions) -> tuple
         delimiter = _DELIMITERS[options.delimiter]
     else:
         # The first line decides, or decimal commas would outnumber the semicolons.
-        delimiter, width = sniff("ignore_errors = true")
-        if width == 1:  # it may be a title
-            return sniff(ragged)
-    return sniff(f"delim = '{delimiter}', {ragged}")
+        delimiter, width = sniff(f"{_QUOTED}, ignore_errors = true")
+        if width == 1:  # it may be a title, or a quote may be left open
+            delimiter, _ = sniff(f"{_UNQUOTED}, {ragged}")
+    return sniff(f"delim = '{delimiter}', {_QUOTED}, {ragged}")
 
 
 def _load(
@@ -117,7 +121,7 @@ def _load(
     types = ", ".join(f"{each}: 'VARCHAR'" for each in columns)
     # No cell equals this `nullstr`, so only the cells that a short line lacks are null.
     lines = (
-        f"read_csv(?, {_DIALECT}, auto_detect = false, delim = '{delimiter}', "
+        f"read_csv(?, {_DIALECT}, {_QUOTED}, auto_detect = false, delim = '{delimiter}', "
         f"columns = {{{types}}}, null_padding = true, parallel = false, nullstr = chr(13)) "
     )
     is_filled = f"regexp_matches(concat({', '.join(columns)}), '[^\\s\\p{{Z}}]')"
@@ -166,7 +170,8 @@ def _check_header(header: list[str], delimiter: str, options: TableOptions) -> N
         raise InputError(f"the first line names no column; delete it, or {_SKIP}")
     if not options.delimiter and delimiter == "," and re.search("[;\t]", "".join(header)):
         raise InputError(
-            f"the header {_start(header)!r} has two kinds of separator; give the option `delimiter`"
+            f"the header {_start(header)!r} has two kinds of separator; rename those columns, "
+            "or give the option `delimiter`"
         )
     numbers = [name for name in header if re.fullmatch(r"-?\d+([.,]\d+)?", name)]
     is_data = len(numbers) == len(header) or any(re.search("[.,]", each) for each in numbers)
@@ -187,6 +192,12 @@ def _checked_rows(database: Database, width: int) -> int:
             f"row {place + 1:,} of the table, {_start(cells)!r}, does not have the header's "
             f"{width} cells. Mend or delete that row. If there are lines above the header, {_SKIP}"
         )
+    if rows > 2 and database.rows(f"SELECT min(rowid) + 1 FROM lines WHERE {_IS_TOTAL}") == [
+        (rows,)
+    ]:
+        raise InputError(
+            f"row {rows:,} of the table, the last, is a total of the others; delete it"
+        )
     return int(rows)
 
 
@@ -194,7 +205,10 @@ def _explained(message: str, options: TableOptions) -> str:
     """DuckDB's own message goes on to list its settings, which a user cannot change."""
     cause = re.split(r"\n\s*(?:Possible|The search space)", message)[0].splitlines()
     if not (line := re.search(r"on Line: (\d+)", cause[0])):
-        return "the file is not a zip, tar, npz or Parquet file, and cannot be read as CSV either"
+        return (
+            "the file is not a zip, tar, npz or Parquet file, and cannot be read as CSV either; "
+            "if it is a table, look for a quote that is never closed"
+        )
     number = int(line[1]) + (options.skip_rows or 0)
     return f"line {number:,} of the file cannot be read as CSV: {cause[-1][:200]}"
 

@@ -30,9 +30,11 @@ class AmbiguousTableError(InputError):
 
 
 def type_of(name: str, census: Census, notes: list[str]) -> ColumnType:
-    given = {spelling: tally for spelling, tally in census.items() if spelling != "blank"}
+    given: Census = {spelling: tally for spelling, tally in census.items() if spelling != "blank"}
     cells = count(given, given)
     if "id" in given and not given.keys() & {"point", "comma", "lone_point", "lone_comma"}:
+        if count(given, ["whole"]) > count(given, ["id"]):
+            notes.append(f"{name!r} is read as text, because of ids such as {given['id']}.")
         return "text"
     as_text = f"or give the option `text` with {name!r} to read the column as categories"
     if 2 * count(given, ["adorned"]) > cells:
@@ -115,8 +117,8 @@ class Conventions:
             return next(iter(elsewhere))
         fix = "give the option `dates`, as `day-first` or `month-first`"
         raise AmbiguousTableError(
-            f"in the column {name!r}, {census['either_first']} may have the day or the month "
-            f"first. Write dates as 2024-12-31{'' if trained else f', or {fix}'}"
+            f"in the column {name!r}, {census['either_first']} does not show which number is "
+            f"the day. Write dates as 2024-12-31{'' if trained else f', or {fix}'}"
         )
 
 

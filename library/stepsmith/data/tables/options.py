@@ -1,8 +1,11 @@
 """What a user can say about a file that could be read in two ways."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from stepsmith.errors import InputError
 
 Decimal = Literal["point", "comma"]
 DateOrder = Literal["day-first", "month-first"]
@@ -26,3 +29,14 @@ class TableOptions(BaseModel):
     """The number of lines above the header of a text file."""
     encoding: str | None = Field(None, max_length=40)
     """Of a text file that is neither UTF-8 nor UTF-16, such as `cp1252`."""
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any] | None) -> "TableOptions":
+        try:
+            return cls.model_validate({k: v for k, v in (given or {}).items() if v is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(
+                f"the table option `{first['loc'][0]}` is wrong: {first['msg']}. "
+                f"The options are {', '.join(cls.model_fields)}"
+            ) from None

@@ -7,26 +7,42 @@ import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from stepsmith.data.ingest import arrays, entries
 from stepsmith.data.tables import limits, parquet
 from stepsmith.data.tables.columns import named_columns, npz_columns, read_columns
-from stepsmith.data.tables.conversion import converted
+from stepsmith.data.tables.conversion import as_written, converted
 from stepsmith.data.tables.database import RawTable, scratch_file, sealed_database
 from stepsmith.data.tables.delimited import read_delimited
 from stepsmith.data.tables.facts import ColumnFormat
 from stepsmith.data.tables.names import found_name, no_column
 from stepsmith.data.tables.options import TableOptions
 from stepsmith.data.tables.table import Table, facts_of
+from stepsmith.data.tables.writing import cells_as_text
 from stepsmith.errors import InputError
 
-__all__ = ["TableSource", "facts_of", "is_table", "raw_table", "read_table", "read_whole_table"]
+__all__ = [
+    "TableSource",
+    "WithOptions",
+    "facts_of",
+    "is_table",
+    "read_as_written",
+    "read_table",
+    "read_whole_table",
+]
 
 TableSource: TypeAlias = Any
 """A path, an open binary file, a pandas or Polars data frame, or a mapping of columns."""
 
 _PACKED = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ")
+
+
+class WithOptions(NamedTuple):
+    """A source that brings its options through code that knows of none."""
+
+    source: TableSource
+    options: TableOptions
 
 
 def read_table(
@@ -36,8 +52,10 @@ def read_table(
     options: TableOptions | None = None,
 ) -> Table:
     """With `formats`, just those columns, as those types. The `optional` ones may be absent."""
+    if isinstance(source, WithOptions):
+        source, options = source
     options = options or TableOptions()
-    with raw_table(source, options) as raw:
+    with _raw_table(source, options, tidy=True) as raw:
         for name in options.text:
             if name not in raw.columns:
                 raise no_column(name, raw.columns)
@@ -66,6 +84,12 @@ def read_whole_table(source: TableSource, options: TableOptions | None = None) -
     return table
 
 
+def read_as_written(source: TableSource, options: TableOptions) -> dict[str, list[str]]:
+    """The rows that `read_table` gives, with each cell as text."""
+    with _raw_table(source, options, tidy=False) as raw:
+        return {name: cells_as_text(as_written(name, x)) for name, x in raw.columns.items()}
+
+
 def is_table(file: IO[bytes]) -> bool:
     """Whatever is not an archive, and an `.npz` other than one of `images` and `labels`."""
     start = _start(file)
@@ -79,7 +103,7 @@ def is_table(file: IO[bytes]) -> bool:
 
 
 @contextmanager
-def raw_table(source: TableSource, options: TableOptions, tidy: bool = True) -> Iterator[RawTable]:
+def _raw_table(source: TableSource, options: TableOptions, tidy: bool) -> Iterator[RawTable]:
     """Unless it is to be `tidy`, a text file's cells stay exactly as they were written."""
     with ExitStack() as stack:
         if isinstance(source, str | os.PathLike):
@@ -109,9 +133,17 @@ def _start(file: IO[bytes]) -> bytes:
     return start
 
 
+def _arrays_in(file: IO[bytes]) -> zipfile.ZipFile | None:
+    """A column's name may have a slash, which `arrays.is_npz` would take for a folder."""
+    if not zipfile.is_zipfile(file):
+        return None
+    names = (archive := entries.open_zip(file)).namelist()
+    return archive if names and all(name.endswith(".npy") for name in names) else None
+
+
 def _unpacked(file: IO[bytes]) -> list[tuple[str, Any]]:
     try:
-        if not (zipfile.is_zipfile(file) and arrays.is_npz(archive := entries.open_zip(file))):
+        if not (archive := _arrays_in(file)):
             raise InputError(
                 "the file is an archive or a workbook, not a table; unpack it, or save it as CSV"
             )

@@ -25,7 +25,11 @@ _ADORNED = (
     rf"|{_SIGN}\d[\d.,]*\p{{Zs}}?(\p{{Sc}}|%)|{_SIGN}\d([\d.,]*\p{{Zs}}|\d*[.,]\d+)[^\d\s]{{1,8}}"
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_WORDED = ("%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+_NAMED_MONTHS = [
+    day + year
+    for day in ("%d-%b-", "%d %b ", "%d %B ", "%b %d, ", "%B %d, ")
+    for year in ("%y", "%Y")
+]
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
 
 
@@ -86,7 +90,10 @@ def _is(pattern: str) -> str:
 
 
 def _decimal(mark: str, thousands: str) -> str:
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}{_SPACES}]\d{{3}})+)"
+    groups = (
+        rf"([{thousands}]\d{{3}})+|([{_SPACES}]\d{{3}})+|([{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    )
+    whole = rf"(\d+|[1-9]\d{{0,2}}({groups}))"
     return _is(rf"{_SIGN}({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?")
 
 
@@ -95,7 +102,9 @@ _IS_VERSION = _is(r"(\d\.\d+|\d+\.\d)\.\d\d")
 _IS_YEAR_LAST = f"regexp_matches(x, '{_YEAR_LAST}') AND NOT {_IS_VERSION}"
 _PLAIN_DATE = rf"""CASE
     WHEN regexp_matches(x, '^\d{{4}}[-/]\d\d?[-/]\d') THEN TRY_CAST(x AS TIMESTAMPTZ)::TIMESTAMP
-    WHEN regexp_matches(x, '\d') THEN {_parsed("x", _WORDED)} END"""
+    WHEN regexp_matches(x, '^\d{{4}}\.') THEN {_parsed("x", ["%Y.%m.%d"])}
+    WHEN regexp_matches(x, '\d\W[A-Za-z]{{3}}|[A-Za-z]{{3}} \d\d?,')
+        THEN {_parsed("x", _NAMED_MONTHS)} END"""
 _DAY, _MONTH = _year_last("day-first"), _year_last("month-first")
 _IS_WHOLE, _IS_PADDED = _is(rf"{_SIGN}\d+"), _is(r"\+?0\d+")
 _IS_LONE = {mark: _is(rf"{_SIGN}[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ".,"}
@@ -111,6 +120,7 @@ _SPELLING = f"""CASE
     WHEN {_is(_BLANK)} THEN 'blank'
     WHEN lower(x) IN ('true', 'false') THEN 'truth'
     WHEN {_IS_YEAR_LAST} THEN CASE
+        WHEN try_strptime(left(x, 9), ['%y-%m-%d', '%y-%m-%d ']) IS NOT NULL THEN 'either_first'
         WHEN {_DAY} IS NULL THEN CASE WHEN {_MONTH} IS NULL THEN 'other' ELSE 'month-first' END
         WHEN {_MONTH} IS NULL THEN 'day-first'
         WHEN {_DAY} = {_MONTH} THEN 'date' ELSE 'either_first' END

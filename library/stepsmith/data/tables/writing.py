@@ -1,7 +1,11 @@
 """Cells as text, for people and for spreadsheets."""
 
+import csv
+import io
 import json
-from typing import Any
+import re
+from collections.abc import Iterable
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +13,15 @@ from numpy.typing import NDArray
 from stepsmith.data.tables.table import Cells, Texts
 
 _SHOWN_OF_AN_ARRAY = 6
+_FORMULA = re.compile(r"\s*[-+=@]")
+_NUMBER = re.compile(r"\s*[-+][\d.,\s]*(\d[eE][-+]?\d+)?\s*")
+
+
+def write_csv(file: IO[bytes], rows: Iterable[Iterable[str]]) -> None:
+    """In UTF-8. A spreadsheet would run a cell such as `=1+1`, so an apostrophe goes before it."""
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    csv.writer(text, lineterminator="\n").writerows(map(_as_no_formula, row) for row in rows)
+    text.detach()
 
 
 def cells_as_text(cells: Cells, rows: slice = slice(None), brief: bool = False) -> list[str]:
@@ -30,3 +43,7 @@ def _array(cell: NDArray[Any], brief: bool) -> str:
         return json.dumps(cell.astype(str).astype(float).tolist())
     start = ", ".join(f"{value:.4g}" for value in cell.flat[:_SHOWN_OF_AN_ARRAY])
     return f"[{start}{', …' if cell.size > _SHOWN_OF_AN_ARRAY else ''}]"
+
+
+def _as_no_formula(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
