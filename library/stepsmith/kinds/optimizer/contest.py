@@ -50,7 +50,7 @@ class Contest:
     def _tested(self, name: str) -> Entrant:
         log.info("Testing %s, at %d times the horizon", name, self.factor)
         tuned = self._tuned(name) if name in VARIANTS else {}
-        settings = [tuned.get(workload) for workload in self._workloads]
+        settings = [tuned.get(self.family.tuned_as(workload)) for workload in self._workloads]
         items = [self._item(index, classic) for index, classic in enumerate(settings)]
         runs = self.journal.run(
             name, "test", self.phis.get(name, {}), items, self._testing_cost(name)
@@ -58,7 +58,7 @@ class Contest:
         return Entrant(settings, runs, {})
 
     def _tuned(self, name: str) -> dict[int, Classic]:
-        choices = list(product(sorted(set(self._workloads)), range(len(VARIANTS[name]))))
+        choices = list(product(self._tuned_workloads, range(len(VARIANTS[name]))))
         shared = {"name": name, "factor": self.factor, "tasks": self.spec.evaluation.tuning_tasks}
         items = [shared | {"workload": number, "variant": variant} for number, variant in choices]
         found = self.journal.run(name, "tune", {}, items, self._tuning_cost(name))
@@ -97,10 +97,14 @@ class Contest:
         """The number of each task's workload."""
         return [self.family.workload_number("test", index) for index in range(self.tasks)]
 
+    @property
+    def _tuned_workloads(self) -> list[int]:
+        return sorted(set(map(self.family.tuned_as, self._workloads)))
+
     def _tuning_cost(self, name: str) -> float:
         runs = USUAL_TRIES * self.spec.evaluation.tuning_tasks * self.factor
         return len(VARIANTS.get(name, [])) * (
-            len(set(self._workloads)) * runs + self._compiling_cost
+            len(self._tuned_workloads) * runs + self._compiling_cost
         )
 
     def _testing_cost(self, name: str) -> float:
@@ -112,4 +116,4 @@ class Contest:
 
     @property
     def _compiling_cost(self) -> float:
-        return _COMPILING_COST * len(set(self._workloads)) if self.factor == 1 else 0
+        return _COMPILING_COST * len(self._tuned_workloads) if self.factor == 1 else 0

@@ -59,9 +59,7 @@ class Trials:
     def _tune(
         self, phi: NamedArrays, workload: int, factor: int, tasks: int, name: str, variant: int
     ) -> NamedArrays:
-        tuning = [
-            _longer(self._family.task_on(workload, "validation", n), factor) for n in range(tasks)
-        ]
+        tuning = [_longer(self._family.tuning_task(workload, n), factor) for n in range(tasks)]
 
         def merit_of(rate: float) -> Merit:
             classic = {"name": name, "variant": variant, "rate": rate}

@@ -1,8 +1,8 @@
 """A workload as runs need it: a pure model, and examples that are ready for it."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,30 @@ class Pairs(NamedTuple):
     def size(self) -> int:
         return int(self.targets.shape[0])
 
+    @property
+    def filled(self) -> int:
+        return self.size
+
+
+class Rows(NamedTuple):
+    """Some rows of a larger table, padded so that groups of any size share a compiled program."""
+
+    table: Pairs
+    numbers: Array
+    filled: Array
+    """How many of the `numbers` come before the padding."""
+
+    def at(self, places: Array) -> Pairs:
+        """The targets come with a flag for each, which is false for padding."""
+        inputs, targets = self.table.at(tf.gather(self.numbers, places))
+        return Pairs(inputs, (targets, tf.cast(places, self.filled.dtype) < self.filled))
+
+    @property
+    def size(self) -> int:
+        return int(self.numbers.shape[0])
+
+
+Examples: TypeAlias = Pairs | Rows
 
 Parts: TypeAlias = dict[Part, Pairs]
 
@@ -56,12 +80,16 @@ class Model(Protocol):
         self, params: Sequence[Array], batch: Pairs, step: Array, held_out: bool = False
     ) -> Array: ...
 
+    def for_inference(self, params: Sequence[Array], training: Examples) -> Self:
+        """The model for held-out examples, with any moving statistics taken from `training`."""
+        return self
+
 
 class PureWorkload(NamedTuple):
     name: str
     model: Model
     batch_size: int
-    examples: Parts
+    examples: Mapping[Part, Examples]
     horizon: Range
     objective: Objective
     scored_examples: int = SCORED_EXAMPLES

@@ -13,7 +13,7 @@ from stepsmith.core.arrays import Array, Shape
 from stepsmith.core.losses import cross_entropy
 from stepsmith.core.runtime import tf
 from stepsmith.kinds.optimizer.spec import NetworkKind
-from stepsmith.kinds.optimizer.workloads.base import Pairs
+from stepsmith.kinds.optimizer.workloads.base import Model, Pairs
 from stepsmith.kinds.optimizer.workloads.layers import Initial, Layers, Style
 
 _HEAD_SIZE = 8
@@ -21,7 +21,7 @@ _CATEGORY_WIDTH = 4
 
 
 @dataclass(frozen=True)
-class BuiltInNetwork:
+class BuiltInNetwork(Model):
     kind: NetworkKind
     width: int
     depth: int

@@ -9,11 +9,7 @@ import numpy as np
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.runtime import tf
 from stepsmith.kinds.optimizer.spec import Objective
-from stepsmith.kinds.optimizer.workloads.base import (
-    SCORED_EXAMPLES,
-    Model,
-    Pairs,
-)
+from stepsmith.kinds.optimizer.workloads.base import SCORED_EXAMPLES, Examples, Model
 
 LOSS_FLOOR = 1e-8  # float32 cross-entropy reaches exactly 0, whose logarithm is no objective
 _SCORED_AT_ONCE = 256
@@ -24,17 +20,22 @@ class OptimizerTask(NamedTuple):
     batch_size: int
     goal: Objective
     initial_params: list[Array]
-    training: Pairs
+    training: Examples
     order: Array
-    """A permutation of the training examples."""
-    held_out: Pairs
+    """A permutation of the training examples, padded as they are."""
+    held_out: Examples
     horizon: Array
     tells_length: Array
     scored_examples: int = SCORED_EXAMPLES
 
     @classmethod
     def drawn(
-        cls, rng: np.random.Generator, model: Model, batch_size: int, training: Pairs, horizon: int
+        cls,
+        rng: np.random.Generator,
+        model: Model,
+        batch_size: int,
+        training: Examples,
+        horizon: int,
     ) -> "OptimizerTask":
         """A run that holds nothing out, with a start and an order of its own."""
         return cls(
@@ -43,7 +44,7 @@ class OptimizerTask(NamedTuple):
             "training_loss",
             [tf.constant(value) for value in model.initial_params(rng)],
             training,
-            tf.constant(rng.permutation(training.size)),
+            tf.constant(np.resize(rng.permutation(int(training.filled)), training.size)),
             held_out=training,
             horizon=np.array(horizon, np.int32),
             tells_length=np.array(True),
@@ -64,7 +65,7 @@ class OptimizerTask(NamedTuple):
     def loss(self, params: Sequence[Array], step: Array) -> Array:
         # The order twice, turned by the epoch in between: a new shuffle for each epoch, from an
         # array whose shape does not depend on the horizon.
-        count = self.training.size
+        count = tf.cast(self.training.filled, tf.int64)
         places = tf.cast(step, tf.int64) * self.batch_size + np.arange(self.batch_size)
         turned = (tf.gather(self.order, places % count) + places // count) % count
         return self.model.loss(params, self.training.at(tf.gather(self.order, turned)), step)
@@ -72,16 +73,18 @@ class OptimizerTask(NamedTuple):
     def final_loss(self, params: Sequence[Array], which: Objective) -> Array:
         is_held_out = which == "held_out_loss"
         pairs = self.held_out if is_held_out else self.training
+        model = self.model.for_inference(params, self.training) if is_held_out else self.model
         count = min(pairs.size, self.scored_examples)
         chunks = math.ceil(count / _SCORED_AT_ONCE)
         rows = np.arange(count // chunks * chunks).reshape(chunks, -1)
         losses = tf.map_fn(
-            lambda each: self.model.loss(params, pairs.at(each), each[0], is_held_out),
+            lambda each: model.loss(params, pairs.at(each), each[0], is_held_out),
             tf.constant(rows),
             fn_output_signature=params[0].dtype,
             parallel_iterations=1,
         )
-        return tf.reduce_mean(losses)
+        real_rows = tf.reduce_sum(tf.cast(tf.less(rows, pairs.filled), losses.dtype), 1)
+        return tf.reduce_sum(losses * real_rows) / tf.reduce_sum(real_rows)
 
     def objective(self, params: Sequence[Array]) -> tuple[Array, NamedArrays]:
         """The logarithm gives every task a like weight, and makes late progress count."""

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from stepsmith.core.arrays import Array
 from stepsmith.core.runtime import tf
-from stepsmith.kinds.optimizer.workloads.base import Pairs
+from stepsmith.kinds.optimizer.workloads.base import Model, Pairs
 from stepsmith.kinds.optimizer.workloads.networks import BuiltInNetwork
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class Trained(Model):
     """Every tensor goes on training."""
 
     network: BuiltInNetwork
