@@ -10,7 +10,7 @@ from stepsmith.errors import SpecError
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.schema import job_model
 from stepsmith.kinds.few_shot.spec import DatasetChoice
-from stepsmith.kinds.optimizer.spec import NetworkChoice
+from stepsmith.kinds.optimizer.spec import NetworkChoice, OwnModelWorkloads, OwnWorkloads
 from stepsmith.spec.fields import choices_of, kind_of, models_in
 from stepsmith.spec.tensor_lstm import Design
 
@@ -30,6 +30,7 @@ TASKS = [
     {"kind": "optimizer"},
     {"kind": "optimizer", "family": "mine"},
 ]
+VARIANTS = {OwnWorkloads: ", with a `family`", OwnModelWorkloads: ", with your own `model`"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 BOUNDS |= {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
@@ -91,7 +92,7 @@ def reference() -> str:
     for section, field in job_model().model_fields.items():
         for model in models_in(field.annotation):
             kind = f": `{kind_of(model)}`" if kind_of(model) else ""
-            own = ", with a `family`" if "family" in model.model_fields else ""
+            own = VARIANTS.get(model, "")
             parts += [f"\n## `{section}`{kind}{own}\n\n{model.__doc__}\n"]
             if not getattr(model, "succeeded_by", None):
                 parts += [table(model, default_sections(section, model))]

@@ -128,6 +128,7 @@ class Learned:
         evaluation: Mapping[str, Any] | None = None,
         inner_steps: int | None = None,
         family: Family | None = None,
+        model: Any = None,
         folders: Folders | None = None,
         **task: Any,
     ) -> Result:
@@ -139,13 +140,14 @@ class Learned:
             evaluation: That section of a spec, such as `{"tasks": 100, "baselines": ["adam"]}`.
             inner_steps: The steps that φ takes on each task.
             family: Your own workloads, for an optimizer φ.
+            model: Your Keras model or its file, for an optimizer φ to train on `dataset`.
             folders: As for `train`.
             **task: Fields of the spec's `task`, such as `ways` and `shots`.
         """
-        from stepsmith.jobs.local import Recorder, with_family
+        from stepsmith.jobs.local import Recorder, with_family, with_model
 
         recipe = self._recipe("evaluate")
-        given = {"dataset": dataset, "family": family, "inner_steps": inner_steps}
+        given = {"dataset": dataset, "family": family, "model": model, "inner_steps": inner_steps}
         changed = {*task, *(name for name, value in given.items() if value is not None)}
         kept = recipe.kept_for_evaluating(self.spec.task.model_dump(), changed)
         _require_paths(
@@ -161,7 +163,9 @@ class Learned:
             "outer": {"steps": 0},
             "evaluation": dict(evaluation or {}),
         }
-        with LocalResources({_THIS: self._weights}, family, folders) as resources:
+        section = {} if model is None else {"model": {"kind": "keras", "id": model}}
+        spec, models = with_model(spec | section)
+        with LocalResources({_THIS: self._weights}, family, folders, models=models) as resources:
             return Recorder().run(parse_spec(with_family(spec, family), resources), resources)
 
     def test_episodes(
@@ -219,6 +223,6 @@ def pretrained() -> Learned:
 def _require_paths(datasets: Iterable[str], use: str) -> None:
     if not all(name in BUILT_IN or is_path(name) for name in datasets):
         raise InputError(
-            "this φ was trained on your own images, and its file does not say where they are; "
+            "this φ was trained on your own data, and its file does not say where they are; "
             f'give their path, as in {use}("photos")'
         )

@@ -14,7 +14,7 @@ from stepsmith.spec.job import JobSpec
 from stepsmith.spec.reading import SpecSource, printable_name, read_spec
 
 _TAGGED_SECTIONS = ("task", "model", "method", "estimator")
-_UNION_TAGS = ("<all>", "<each>", "<built in>", "<own>")
+_UNION_TAGS = ("<all>", "<each>", "<built in>", "<own>", "<own model>")
 
 
 def parse_spec(source: SpecSource, resources: Resources | None = None) -> JobSpec:

@@ -99,9 +99,7 @@ class Encoding(BaseModel):
     @property
     def places(self) -> dict[str, slice]:
         """Where each column lies in a row of `inputs`."""
-        ends = accumulate(each.width for each in self.features)
-        pairs = zip(self.features, ends, strict=True)
-        return {each.column.name: slice(end - each.width, end) for each, end in pairs}
+        return _places(self._widths)
 
     def inputs(self, table: Table) -> NDArray[np.float32]:
         """[rows, width]"""
@@ -114,18 +112,32 @@ class Encoding(BaseModel):
         return self.target.encoded(table.columns[self.target.column.name])
 
     def places_for(self, inputs: Mapping[str, Shape]) -> list[slice]:
-        """What each input of a user's model gets: all of a row, or the column of its own name."""
-        places = list(map(self.places.get, inputs)) if len(inputs) > 1 else [slice(0, self.width)]
-        for (name, shape), place in zip(inputs.items(), places, strict=True):
-            if place is None:
-                raise InputError(f"the model's input {name!r} is named after none of the features")
-            if math.prod(shape) != place.stop - place.start:
-                widths = ", ".join(f"{x.column.name!r} {x.width}" for x in self.features)
-                raise InputError(
-                    f"the model's input {name!r} takes {math.prod(shape)} numbers, and would get "
-                    f"{place.stop - place.start}. The features give: {widths}"
-                )
-        return [place for place in places if place]
+        return places_for(self._widths, inputs)
+
+    @property
+    def _widths(self) -> dict[str, int]:
+        return {each.column.name: each.width for each in self.features}
+
+
+def places_for(widths: Mapping[str, int], inputs: Mapping[str, Shape]) -> list[slice]:
+    """What each input of a user's model gets: all of a row, or the column of its own name."""
+    whole_row = slice(0, sum(widths.values()))
+    places = list(map(_places(widths).get, inputs)) if len(inputs) > 1 else [whole_row]
+    for (name, shape), place in zip(inputs.items(), places, strict=True):
+        if place is None:
+            raise InputError(f"the model's input {name!r} is named after none of the features")
+        if math.prod(shape) != place.stop - place.start:
+            given = ", ".join(f"{column!r} {width}" for column, width in widths.items())
+            raise InputError(
+                f"the model's input {name!r} takes {math.prod(shape)} numbers, and would get "
+                f"{place.stop - place.start}. The features give: {given}"
+            )
+    return [place for place in places if place]
+
+
+def _places(widths: Mapping[str, int]) -> dict[str, slice]:
+    pairs = zip(widths.items(), accumulate(widths.values()), strict=True)
+    return {name: slice(end - width, end) for (name, width), end in pairs}
 
 
 def usable_features(facts: TableFacts, others: Sequence[object]) -> list[str]:

@@ -5,12 +5,19 @@ from collections.abc import Iterator
 from stepsmith.core.parts import PARTS
 from stepsmith.data.images.catalog import STANDARD
 from stepsmith.data.images.facts import DatasetFacts
-from stepsmith.errors import Problem
-from stepsmith.kinds.optimizer.spec import BuiltInWorkloads, NetworkChoice, OptimizerTaskSpec
+from stepsmith.errors import Problem, SpecError
+from stepsmith.kinds.optimizer.own_model.fit import fit_of
+from stepsmith.kinds.optimizer.spec import (
+    BuiltInWorkloads,
+    NetworkChoice,
+    OptimizerTaskSpec,
+    OwnModelWorkloads,
+)
 from stepsmith.resources.base import Resources
 from stepsmith.resources.naming import looked_up
 from stepsmith.spec.estimators import MAX_DIFFERENTIATED_STEPS, BackpropSpec
 from stepsmith.spec.job import JobSpec
+from stepsmith.spec.models import KerasSpec
 from stepsmith.spec.outer import FROM_THE_LEARNED_START
 
 _KINDS_FOR = {"text": ("mlp", "recurrent", "transformer"), "table": ("mlp", "regression")}
@@ -27,7 +34,11 @@ def optimizer_problems(
     spec: JobSpec, task: OptimizerTaskSpec, resources: Resources
 ) -> Iterator[Problem]:
     method, estimator, (shortest, longest) = spec.method, spec.estimator, task.all_horizons
-    if spec.model is not None:
+    if isinstance(task, OwnModelWorkloads):
+        yield from _own_model_problems(spec, task, resources)
+    elif isinstance(spec.model, KerasSpec):
+        yield Problem("model", "does not go with task.family, which brings its own models")
+    elif spec.model is not None:
         yield Problem("model", "does not apply to an optimizer task; see task.networks")
     if method.adapt != "all":
         yield Problem("method.adapt", "should be all, as an optimizer task learns no start")
@@ -48,6 +59,18 @@ def optimizer_problems(
         yield Problem("evaluation.baselines", f"{unfit[0]} needs a φ that holds a start")
     if isinstance(task, BuiltInWorkloads):
         yield from _built_in_problems(task, resources)
+
+
+def _own_model_problems(
+    spec: JobSpec, task: OwnModelWorkloads, resources: Resources
+) -> Iterator[Problem]:
+    if not isinstance(spec.model, KerasSpec):
+        yield Problem("model", "should be your Keras model, which φ is to train on task.dataset")
+        return
+    try:
+        fit_of(task, spec.model.id, resources)
+    except SpecError as error:
+        yield from error.problems
 
 
 def _built_in_problems(task: BuiltInWorkloads, resources: Resources) -> Iterator[Problem]:

@@ -10,14 +10,16 @@ from stepsmith.errors import Problem
 from stepsmith.formats.series import Metric
 from stepsmith.formats.weights import Header, Weights
 from stepsmith.kinds.optimizer.checks import optimizer_problems
-from stepsmith.kinds.optimizer.memory import workload_bytes
+from stepsmith.kinds.optimizer.memory import own_model_bytes, workload_bytes
+from stepsmith.kinds.optimizer.own_model import defaults as own_model
 from stepsmith.kinds.optimizer.spec import (
     DEFAULT_NETWORKS,
     AnyOptimizerTaskSpec,
     BuiltInWorkloads,
     OptimizerTaskSpec,
+    OwnModelWorkloads,
 )
-from stepsmith.resources.base import Resources
+from stepsmith.resources.base import PRETRAINED, Resources
 from stepsmith.spec.draft import Draft, if_valid
 from stepsmith.spec.job import JobSpec
 from stepsmith.spec.methods import MAX_INNER_STEPS
@@ -38,6 +40,7 @@ _VALIDATIONS = 4
 class OptimizerRecipe(Recipe):
     task_model = AnyOptimizerTaskSpec
     roles = frozenset({"optimizes"})
+    takes_keras_model = True
     uses = ("keras_optimizer", "torch_optimizer", "untrained", "evaluate")
     usage = (
         "# total_steps is epochs × batches. In Keras:\n"
@@ -51,6 +54,13 @@ class OptimizerRecipe(Recipe):
         return Metric(name, name, higher_is_better=False)
 
     def fill_in(self, draft: Draft, resources: Resources, earlier: Header | None) -> None:
+        steps = if_valid(STEP_COUNT, draft.peek("method", "inner_steps"))
+        if steps and steps <= MAX_INNER_STEPS:
+            draft.fill("task", horizon=steps)
+        if own_model.applies_to(draft):
+            own_model.fill_in(draft, resources)
+            if own_model.suits_pretrained(draft):
+                draft.spec["init_from"], earlier = PRETRAINED, resources.weights(PRETRAINED).header
         if earlier:
             draft.inherit(
                 "method", earlier.method.model_dump(exclude={"inner_steps", "second_order"})
@@ -65,9 +75,6 @@ class OptimizerRecipe(Recipe):
         else:
             rate = factor * _EVOLUTION_RATE
             draft.fill("outer", steps=200, learning_rate=rate, meta_batch=8, clip_norm=None)
-        steps = if_valid(STEP_COUNT, draft.peek("method", "inner_steps"))
-        if steps and steps <= MAX_INNER_STEPS:
-            draft.fill("task", horizon=steps)
         if task := if_valid(_OPTIMIZER_TASK, draft.spec["task"]):
             if isinstance(task, BuiltInWorkloads):
                 draft.fill("task", networks=DEFAULT_NETWORKS[: task.workloads])
@@ -87,8 +94,9 @@ class OptimizerRecipe(Recipe):
         yield from optimizer_problems(spec, cast(OptimizerTaskSpec, spec.task), resources)
 
     def needed_bytes(self, spec: JobSpec, resources: Resources) -> int:
-        """A user's own models are not known here, and count as nothing."""
-        task = spec.task
+        """The models of a user's `family` are not known here, and count as nothing."""
+        if isinstance(task := spec.task, OwnModelWorkloads):
+            return own_model_bytes(spec, task, resources)
         return workload_bytes(spec, task, resources) if isinstance(task, BuiltInWorkloads) else 0
 
     def scored(self, spec: Mapping[str, Any], seeds: Sequence[int]) -> Any:
@@ -98,6 +106,8 @@ class OptimizerRecipe(Recipe):
         workloads, so a number of tasks that ends within a round gives some of them more weight.
         """
         counts = spec["outer"]["validation_tasks"], spec["evaluation"]["tasks"]
+        if spec.get("model"):  # The counts then decide which groups are used.
+            return {"task": spec["task"], "model": spec["model"], "seeds": seeds, "counts": counts}
         uneven = [count if count % spec["task"]["workloads"] else None for count in counts]
         return {"task": spec["task"], "seeds": seeds, "uneven_counts": uneven}
 
@@ -105,12 +115,19 @@ class OptimizerRecipe(Recipe):
         return {"datasets": [name]}
 
     def renamed(self, task: Mapping[str, Any], rename: Callable[[str], str]) -> dict[str, Any]:
+        task = super().renamed(task, rename)
         return {key: [*map(rename, x)] if key == "datasets" else x for key, x in task.items()}
 
     def kept_for_evaluating(self, task: Mapping[str, Any], changed: set[str]) -> dict[str, Any]:
-        if changed & {"dataset", "family"}:
+        had_own_model = "dataset" in task
+        if "model" in changed and not had_own_model:
+            return {"kind": task["kind"]}
+        if "family" in changed or ("dataset" in changed and not had_own_model):
             return {name: task[name] for name in ("kind", "objective")}
         unwanted = {"horizon"} if "inner_steps" in changed else set()
+        unwanted |= changed & {"dataset"}
+        if changed & {"target", "group"}:
+            unwanted |= {"features", "workloads"}
         kept = {name: value for name, value in task.items() if name not in unwanted}
         # A horizon or an objective that the caller names holds for every network.
         reset = dict.fromkeys((changed | unwanted) & {"horizon", "objective"})

@@ -22,6 +22,12 @@ Objective = Literal["training_loss", "held_out_loss"]
 Start = Literal["fresh", "warm", "fine_tune", "lora"]
 Initialisation = Literal["keras", "pytorch", "he"]
 FAMILY_NAME = r"^[A-Za-z0-9_.-]{1,100}$"
+MOST_WORKLOADS = 64
+SCORED_EXAMPLES = 2048
+"""The most that a run's final loss is measured on."""
+SCORED_AT_ONCE = 256
+ROWS_FOR_STATISTICS = 1024
+"""The training examples that set a Keras model's batch normalisation, for its held-out loss."""
 
 
 Range = tuple[Integer, Integer]
@@ -92,7 +98,7 @@ class NetworkChoice(Section):
 
 class OptimizerTaskSpec(TaskSpec):
     kind: Literal["optimizer"]
-    workloads: Integer = Field(8, ge=1, le=64)
+    workloads: Integer = Field(8, ge=1, le=MOST_WORKLOADS)
     """How many models, each with its data and batch size, are drawn for training."""
     batch_size: BatchSizes = (16, 128)
     """Examples in an inner step."""
@@ -173,12 +179,43 @@ class OwnWorkloads(OptimizerTaskSpec):
     """An entry point in the group `stepsmith.families`, installed where the job runs."""
 
 
+class OwnModelWorkloads(OptimizerTaskSpec):
+    """Learn to train the Keras model of the `model` section, on your table or images."""
+
+    dataset: Name
+    """A built-in name or an upload's id. `stepsmith.train` takes a path too."""
+    target: Name | None = None
+    """The column of a table that the model predicts. For images it is their class."""
+    group: Name | None = None
+    """Rows with one value in this column are a workload. The test's groups are new."""
+    features: list[Name] | None = Field(None, min_length=1, max_length=10_000)
+    """The columns that the model gets, in this order. By default, all others that can serve."""
+    scale_inputs: bool = True
+    """Standardise columns, and put pixels in [0, 1]. Off for a model that scales them itself."""
+    scale_target: bool = True
+    """Standardise a numeric target. Off for a model that ends in an activation."""
+    workloads: Integer = Field(1, ge=1, le=MOST_WORKLOADS)
+    """The most training groups, by default 64. With no `group`, draws of the two ranges below."""
+    batch_size: BatchSizes = (32, 32)
+    """Examples in an inner step."""
+    horizon: Horizons = (1000, 1000)
+    """Steps in a run. By default 20 epochs, but from 100 to 1,000 steps."""
+    objective: Objective = "held_out_loss"
+    """The loss at the end of a run that φ learns to lower, and is judged by."""
+    unknown_length_share: Number = Field(0, ge=0, le=1)
+    """The share of training and validation runs whose length `tensor_lstm` is not told."""
+
+
 def _whose(given: Any) -> str:
-    is_own = "family" in given if isinstance(given, dict) else isinstance(given, OwnWorkloads)
-    return "<own>" if is_own else "<built in>"
+    fields = given if isinstance(given, dict) else getattr(given, "__dict__", {})
+    if "family" in fields:
+        return "<own>"
+    return "<own model>" if "target" in fields else "<built in>"
 
 
 AnyOptimizerTaskSpec = Annotated[
-    Annotated[BuiltInWorkloads, Tag("<built in>")] | Annotated[OwnWorkloads, Tag("<own>")],
+    Annotated[BuiltInWorkloads, Tag("<built in>")]
+    | Annotated[OwnWorkloads, Tag("<own>")]
+    | Annotated[OwnModelWorkloads, Tag("<own model>")],
     Discriminator(_whose),
 ]

@@ -20,14 +20,12 @@ from stepsmith.kinds.optimizer.family import OptimizerFamily
 from stepsmith.kinds.optimizer.persistent import PersistentEvolution
 from stepsmith.kinds.optimizer.runs import Scorer, Stepper
 from stepsmith.kinds.optimizer.selection import is_no_worse
-from stepsmith.kinds.optimizer.spec import BuiltInWorkloads, OwnWorkloads
+from stepsmith.kinds.optimizer.spec import BuiltInWorkloads, OwnModelWorkloads, OwnWorkloads
 from stepsmith.kinds.optimizer.summary import clusters_of
 from stepsmith.kinds.optimizer.trials import Trials
 from stepsmith.kinds.optimizer.truncated import TruncatedBackprop
 from stepsmith.kinds.optimizer.workloads.built_in import BuiltInDrawer
-from stepsmith.kinds.optimizer.workloads.images import for_classifying
-from stepsmith.resources.history import Use
-from stepsmith.resources.screening import screened
+from stepsmith.kinds.optimizer.workloads.images import for_classifying, screened_for
 from stepsmith.rules import rule_for
 from stepsmith.spec.estimators import BackpropSpec, EvolutionSpec, PersistentEvolutionSpec
 from stepsmith.spec.outer import LONG_HORIZON_FACTOR
@@ -106,7 +104,11 @@ class OptimizerStudy(Study):
 
 def _family_of(inputs: StudyInputs) -> tuple[OptimizerFamily, Provenance]:
     spec, resources, earlier = inputs.spec, inputs.resources, inputs.earlier
-    task = cast(BuiltInWorkloads | OwnWorkloads, spec.task)
+    task = cast(BuiltInWorkloads | OwnWorkloads | OwnModelWorkloads, spec.task)
+    if isinstance(task, OwnModelWorkloads):
+        from stepsmith.kinds.optimizer.own_model.family import own_model_family  # It imports Keras.
+
+        return own_model_family(task, inputs)
     if isinstance(task, OwnWorkloads):
         from stepsmith.kinds.optimizer.workloads.own import own_workload  # It imports Keras.
 
@@ -118,15 +120,7 @@ def _family_of(inputs: StudyInputs) -> tuple[OptimizerFamily, Provenance]:
         name: for_classifying(resources.dataset(name, STANDARD, facts[name].preprocessing))
         for name in facts
     }
-    use = Use(
-        trains=spec.outer.steps > 0,
-        judged_parts=("validation", "test"),
-        is_scored_on_test_images=any(
-            x.data == "images" and task.objective_for(x) == "held_out_loss" for x in task.networks
-        ),
-        keeps_the_split=False,
-        must_finish=resources.must_finish,
-    )
-    kept = screened(use, datasets, earlier)
+    on_images = {task.objective_for(each) for each in task.networks if each.data == "images"}
+    kept = screened_for(inputs, datasets, "held_out_loss" in on_images)
     drawer = BuiltInDrawer(task, dict(zip(datasets, kept, strict=True)))
     return OptimizerFamily(task, spec.seed, drawer), Provenance.of_images(kept)

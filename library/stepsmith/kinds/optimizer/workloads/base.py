@@ -10,10 +10,7 @@ from numpy.typing import NDArray
 from stepsmith.core.arrays import Array
 from stepsmith.core.parts import PARTS, Part, in_turns
 from stepsmith.core.runtime import tf
-from stepsmith.kinds.optimizer.spec import Objective, Range
-
-SCORED_EXAMPLES = 2048
-"""The most that a run's final loss is measured on."""
+from stepsmith.kinds.optimizer.spec import SCORED_EXAMPLES, Objective, Range
 
 
 class Pairs(NamedTuple):

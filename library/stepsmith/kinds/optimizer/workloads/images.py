@@ -1,6 +1,6 @@
 """Problems that are made from a dataset's images, one for each kind of network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +11,8 @@ from stepsmith.core.parts import PARTS, in_turns
 from stepsmith.core.runtime import tf
 from stepsmith.data.images.dataset import Dataset, ImageClass
 from stepsmith.data.images.preprocessing import network_inputs
-from stepsmith.kinds.optimizer.spec import NetworkKind
+from stepsmith.kinds.optimizer.spec import SCORED_EXAMPLES, NetworkKind
 from stepsmith.kinds.optimizer.workloads.base import (
-    SCORED_EXAMPLES,
     Pairs,
     Parts,
     Problem,
@@ -22,6 +21,9 @@ from stepsmith.kinds.optimizer.workloads.base import (
     one_of,
     split,
 )
+from stepsmith.resources.history import Use
+from stepsmith.resources.screening import screened
+from stepsmith.training.study import StudyInputs
 
 _MOST_CLASSES = 100
 _MOST_FINE_CLASSES = 400
@@ -31,29 +33,31 @@ _PAIRS_FOR_A_ROW = 100
 
 class ImageProblems:
     def __init__(self, dataset: Dataset) -> None:
-        self._labelled, self._preprocessing = _labelled(dataset), dataset.preprocessing
+        self._labelled = labelled(dataset, [each.name for each in dataset.parts["train"]])
+        self._preprocessing = dataset.preprocessing
 
     def drawn(self, rng: np.random.Generator, kind: NetworkKind, side: int, count: int) -> Problem:
         return Problem(*_PROBLEMS[kind](rng, self._images(rng, side, count)))
 
     def _images(self, rng: np.random.Generator, side: int, count: int) -> Parts:
-        labelled, preprocessing = self._labelled, self._preprocessing
+        whole, preprocessing = self._labelled, self._preprocessing
         # Validation and test alike, so that one compiled function serves both.
-        held_out = min(SCORED_EXAMPLES, labelled["validation"].size, labelled["test"].size)
+        held_out = min(SCORED_EXAMPLES, whole["validation"].size, whole["test"].size)
         counts = {"train": count, "validation": held_out, "test": held_out}
         side, parts = min(side, preprocessing.height), {}
         for part, part_rng in zip(PARTS, rng.spawn(len(PARTS)), strict=True):
-            pixels, labels = labelled[part]
+            pixels, labels = whole[part]
             rows = part_rng.permutation(len(labels))[: counts[part]]
             images = network_inputs(pixels[rows], preprocessing.invert)
             parts[part] = Pairs(tf.image.resize(images, (side, side), "area").numpy(), labels[rows])
         return parts
 
 
-def for_classifying(dataset: Dataset) -> Dataset:
+def for_classifying(dataset: Dataset, most_classes: int | None = _MOST_CLASSES) -> Dataset:
     """With the same classes in every part, as an ordinary classifier needs them."""
     classes = dataset.parts["train"]
-    classes = classes[:: max(1, len(classes) // _MOST_CLASSES)][:_MOST_CLASSES]
+    if most_classes:
+        classes = classes[:: max(1, len(classes) // most_classes)][:most_classes]
     # An upload of 0.1.0 may spell a class `Cat` in one part and `cat` in another.
     names = {x.name.casefold(): x.name for x in classes} | {x.name: x.name for x in classes}
     parts = {
@@ -72,8 +76,22 @@ def for_classifying(dataset: Dataset) -> Dataset:
     return replace(dataset, parts=parts, unseen_classes=False)
 
 
-def _labelled(dataset: Dataset) -> Parts:
-    labels = {each.name: label for label, each in enumerate(dataset.parts["train"])}
+def screened_for(
+    job: StudyInputs, datasets: Mapping[str, Dataset], is_scored_on_test_images: bool
+) -> list[Dataset]:
+    """The datasets have been through `for_classifying`."""
+    use = Use(
+        trains=job.spec.outer.steps > 0,
+        judged_parts=("validation", "test"),
+        is_scored_on_test_images=is_scored_on_test_images,
+        keeps_the_split=False,
+        must_finish=job.resources.must_finish,
+    )
+    return screened(use, datasets, job.earlier)
+
+
+def labelled(dataset: Dataset, names: Sequence[str]) -> Parts:
+    labels = {name: label for label, name in enumerate(names)}
 
     def joined(classes: list[ImageClass]) -> Pairs:
         targets = [np.full(len(each.images), labels[each.name], np.int32) for each in classes]

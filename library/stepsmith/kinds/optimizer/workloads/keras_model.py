@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from stepsmith.core.arrays import Array
 from stepsmith.core.runtime import tf
 from stepsmith.errors import FamilyError
+from stepsmith.kinds.optimizer.spec import ROWS_FOR_STATISTICS
 from stepsmith.kinds.optimizer.workloads.base import Examples, Model, Pairs
 
 import keras  # isort: skip (after the runtime, which sets TensorFlow up)
-
-_ROWS_FOR_STATISTICS = 1024
 
 
 class KerasModel(Model):
@@ -70,7 +69,7 @@ class KerasModel(Model):
     def for_inference(self, params: Sequence[Array], training: Examples) -> Self:
         if not self._has_statistics:
             return self
-        places = tf.range(min(training.size, _ROWS_FOR_STATISTICS)) % training.filled
+        places = tf.range(min(training.size, ROWS_FOR_STATISTICS), dtype=tf.int64) % training.filled
         settled = copy.copy(self)
         _, settled._fixed = self._model.stateless_call(
             params, self._fixed, training.at(places).inputs, training=True

@@ -8,11 +8,10 @@ import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.runtime import tf
-from stepsmith.kinds.optimizer.spec import Objective
-from stepsmith.kinds.optimizer.workloads.base import SCORED_EXAMPLES, Examples, Model
+from stepsmith.kinds.optimizer.spec import SCORED_AT_ONCE, SCORED_EXAMPLES, Objective
+from stepsmith.kinds.optimizer.workloads.base import Examples, Model
 
 LOSS_FLOOR = 1e-8  # float32 cross-entropy reaches exactly 0, whose logarithm is no objective
-_SCORED_AT_ONCE = 256
 
 
 class OptimizerTask(NamedTuple):
@@ -75,7 +74,7 @@ class OptimizerTask(NamedTuple):
         pairs = self.held_out if is_held_out else self.training
         model = self.model.for_inference(params, self.training) if is_held_out else self.model
         count = min(pairs.size, self.scored_examples)
-        chunks = math.ceil(count / _SCORED_AT_ONCE)
+        chunks = math.ceil(count / SCORED_AT_ONCE)
         rows = np.arange(count // chunks * chunks).reshape(chunks, -1)
         losses = tf.map_fn(
             lambda each: model.loss(params, pairs.at(each), each[0], is_held_out),

@@ -1,0 +1,1 @@
+"""An optimizer for the user's own Keras model, on their table or images."""
