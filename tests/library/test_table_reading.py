@@ -115,6 +115,8 @@ REFUSED = {
     "1.5,x\n2.5,y\n": "holds numbers and not the columns' names",
     "a, kg;b, m\n1,5;2,5\n": "two kinds of separator",
     "a,b\n1,é\n".encode("cp1252"): "nor text in utf-8.* `encoding`",
+    "a,b\n1,2\n".encode("utf-16-le"): "nor text.* utf-16-le",
+    "a," * 100_000: "more than 2,000 columns",
     "a,b\n": "no rows",
     "": "empty",
     "just some words\n": "nor a table",
@@ -141,6 +143,7 @@ def test_what_cannot_be_read_for_sure_is_refused_with_its_cause(content, cause):
         ("a,b\n01/02/2024,x\n", {"dates": "month-first"}, ("date", ["2024-01-02"])),
         ("a,b\n01/02/2024,13/02/2024\n", {}, ("date", ["2024-02-01"])),
         ("a,b\n2024-01-01T01:30+02:00,x\n", {}, ("date", ["2023-12-31T23:30"])),
+        ("a,b\n2024-01-01 1:30 PM,x\n", {}, ("date", ["2024-01-01T13:30"])),
         ("a,b\n1,x\n2,x\n3a,x\n", {"text": ["a"]}, ("text", ["1", "2", "3a"])),
         ("a,b\n€,x\n".encode("cp1252"), {"encoding": "cp1252"}, ("text", ["€"])),
         ("Made,today\na,b\n1,2\n", {"skip_rows": 1}, ("number", ["1"])),
@@ -159,6 +162,12 @@ def test_what_the_reader_did_unasked_is_noted():
     notes = " ".join(facts_of(table).notes)
     for part in ("'Report'", "has no name", "repeats", "'n/a' in row 1", "'Cat' and 'cat'", "'03'"):
         assert part in notes
+
+
+def test_each_column_of_a_wide_table_gets_its_own_type():
+    table = read_table({f"c{n}": ["x" if n % 7 else str(n)] for n in range(30)})
+    numbers = {name: cells for name, (kind, cells) in shown(table).items() if kind == "number"}
+    assert numbers == {f"c{n}": [str(n)] for n in range(0, 30, 7)}
 
 
 def test_long_ids_keep_their_digits_beside_empty_cells(tmp_path):

@@ -25,15 +25,16 @@ def converted(raw: RawTable, trained: Mapping[str, ColumnFormat], options: Table
     """A column that `trained` lacks gets the type that its cells show."""
     wanted = {name: ColumnFormat(name=name, type="text") for name in options.text} | dict(trained)
     notes, types, censuses = list(raw.notes), {}, {}
-    for name, column in raw.columns.items():
-        given = wanted.get(name)
-        if isinstance(column, TextColumn) and not (given and given.type in ("text", "array")):
-            census = spellings.census_of(column)
-            if given:
-                inference.check_type(given, census)
-            types[name] = given.type if given else inference.type_of(name, census, notes)
-            if types[name] != "text":
-                censuses[name] = census
+    unparsed = {name for name, each in wanted.items() if each.type in ("text", "array")}
+    texts = {
+        k: x for k, x in raw.columns.items() if isinstance(x, TextColumn) and k not in unparsed
+    }
+    for name, census in spellings.censuses_of(texts, raw.rows).items():
+        if given := wanted.get(name):
+            inference.check_type(given, census)
+        types[name] = given.type if given else inference.type_of(name, census, notes)
+        if types[name] != "text":
+            censuses[name] = census
     conventions = inference.Conventions.of(censuses.values(), options, raw.delimiter)
     columns: dict[str, Cells] = {}
     formats = {}

@@ -98,6 +98,10 @@ def _layout(database: Database, copy: IO[bytes], options: TableOptions) -> tuple
         )
         return delimiter, width
 
+    # The sniffer would run out of memory before it had counted very many columns.
+    copy.seek(0)
+    first_line = copy.readline(_CHUNK)
+    limits.check_shape(0, max(first_line.count(each.encode()) for each in _DELIMITERS.values()))
     ragged = "null_padding = true, strict_mode = false"
     if options.delimiter:
         delimiter = _DELIMITERS[options.delimiter]
@@ -168,6 +172,11 @@ def _titles(head: Sequence[Row]) -> int:
 def _check_header(header: list[str], delimiter: str, options: TableOptions) -> None:
     if not any(header):
         raise InputError(f"the first line names no column; delete it, or {_SKIP}")
+    if "\0" in "".join(header):
+        raise InputError(
+            "the file is not a zip, tar, npz or Parquet file, nor text. If it is a table, save it "
+            "as CSV in UTF-8, or give the option `encoding`, such as utf-16-le"
+        )
     if not options.delimiter and delimiter == "," and re.search("[;\t]", "".join(header)):
         raise InputError(
             f"the header {_start(header)!r} has two kinds of separator; rename those columns, "

@@ -71,6 +71,8 @@ def _cast(cell: str, kind: str) -> str:
 def _arrays(database: Database, column: str, depth: int, name: str) -> NDArray[Any]:
     """Nested lists of one shape. An empty cell becomes an array of NaN."""
     [is_given] = database.arrays(f"SELECT {column} IS NOT NULL FROM cells")
+    if not is_given.any():
+        return np.full(len(is_given), np.nan)
     level, shape = f"SELECT {column} AS x FROM cells WHERE {column} IS NOT NULL", []
     for _ in range(depth):
         lengths = database.rows(f"SELECT DISTINCT coalesce(len(x), 0) FROM ({level}) LIMIT 2")

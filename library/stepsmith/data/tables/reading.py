@@ -148,5 +148,5 @@ def _unpacked(file: IO[bytes]) -> list[tuple[str, Any]]:
                 "the file is an archive or a workbook, not a table; unpack it, or save it as CSV"
             )
         return npz_columns(archive)
-    except (*entries.ARCHIVE_ERRORS, NotImplementedError, RuntimeError) as error:
+    except (*entries.ARCHIVE_ERRORS, NotImplementedError, RuntimeError, MemoryError) as error:
         raise InputError(f"the .npz is damaged or cut short: {error}") from None

@@ -1,6 +1,6 @@
 """The ways in which a cell of text can spell a number or a date, and SQL that converts each."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from stepsmith.data.tables.columns import LARGEST_EXACT
@@ -17,6 +17,8 @@ NUMBERS: tuple[Spelling, ...] = ("whole", "id", "point", "comma", "lone_point", 
 DATES: tuple[Spelling, ...] = ("date", "day-first", "month-first", "either_first")
 DATE_FORMATS = {"day-first": "%d-%m-%Y", "month-first": "%m-%d-%Y"}
 
+_CELLS_AT_ONCE = 500_000
+_COLUMNS_AT_ONCE = 25
 _SIGN = "[-+−]?"
 _SPACES = r"\p{Zs}’''"
 _BLANK = r"(?i)n/?a|[-+]?(nan|inf(inity)?)|null|none|<na>|nat|\\n|[-–—?.]|#(n/a|[a-z/0]+[!?])"
@@ -47,17 +49,24 @@ class Tally(NamedTuple):
 Census = dict[Spelling, Tally]
 
 
-def census_of(column: TextColumn) -> Census:
+def censuses_of(columns: Mapping[str, TextColumn], rows: int) -> dict[str, Census]:
     """Every cell is looked at, since a stray one may be anywhere."""
-    different = (
-        f"SELECT x, count(*) AS cells, min(place) AS place FROM {column.cells} "
-        "WHERE x IS NOT NULL GROUP BY x"
-    )
-    found = column.database.rows(
-        f"SELECT {_SPELLING} AS spelling, sum(cells), count(*), min(place) + 1, arg_min(x, place) "
-        f"FROM ({different}) GROUP BY spelling"
-    )
-    return {spelling: Tally(*tally) for spelling, *tally in found}
+    names = list(columns)
+    censuses: dict[str, Census] = {name: {} for name in names}
+    # Short columns share a query, which takes longer to prepare than to run.
+    at_once = max(1, _CELLS_AT_ONCE // max(rows, _CELLS_AT_ONCE // _COLUMNS_AT_ONCE))
+    for start in range(0, len(names), at_once):
+        different = " UNION ALL ".join(
+            f"SELECT {number} AS number, x, count(*) AS cells, min(place) AS place "
+            f"FROM {columns[name].cells} WHERE x IS NOT NULL GROUP BY x"
+            for number, name in enumerate(names[start : start + at_once], start)
+        )
+        for number, spelling, *tally in columns[names[start]].database.rows(
+            f"SELECT number, {_SPELLING} AS spelling, sum(cells), count(*), min(place) + 1, "
+            f"arg_min(x, place) FROM ({different}) GROUP BY number, spelling"
+        ):
+            censuses[names[number]][spelling] = Tally(*tally)
+    return censuses
 
 
 def count(census: Census, spellings: Collection[Spelling]) -> int:
@@ -101,7 +110,8 @@ def _decimal(mark: str, thousands: str) -> str:
 _IS_VERSION = _is(r"(\d\.\d+|\d+\.\d)\.\d\d")
 _IS_YEAR_LAST = f"regexp_matches(x, '{_YEAR_LAST}') AND NOT {_IS_VERSION}"
 _PLAIN_DATE = rf"""CASE
-    WHEN regexp_matches(x, '^\d{{4}}[-/]\d\d?[-/]\d') THEN TRY_CAST(x AS TIMESTAMPTZ)::TIMESTAMP
+    WHEN regexp_matches(x, '^\d{{4}}[-/]\d\d?[-/]\d') THEN coalesce(
+        TRY_CAST(x AS TIMESTAMPTZ)::TIMESTAMP, {_parsed("x", ["%Y-%m-%d", "%Y/%m/%d"])})
     WHEN regexp_matches(x, '^\d{{4}}\.') THEN {_parsed("x", ["%Y.%m.%d"])}
     WHEN regexp_matches(x, '\d\W[A-Za-z]{{3}}|[A-Za-z]{{3}} \d\d?,')
         THEN {_parsed("x", _NAMED_MONTHS)} END"""
