@@ -5,8 +5,14 @@ import sys
 
 import pytest
 
+from tests.support.model_configs import SMALL, model_file, small_weights
+
 FRAMEWORKS = {"tensorflow", "keras", "torch"}
 SERVICE = {"stepsmith_shared", "stepsmith_api", "stepsmith_worker", "stepsmith_cli"}
+CHECKING_A_MODEL = (
+    "from stepsmith.data.models.stored import StoredModel; "
+    f"StoredModel.from_bytes({model_file(SMALL, small_weights())!r}).outline()"
+)
 
 
 @pytest.mark.parametrize(
@@ -16,6 +22,7 @@ SERVICE = {"stepsmith_shared", "stepsmith_api", "stepsmith_worker", "stepsmith_c
         ("from stepsmith import Client, load, rules", FRAMEWORKS | SERVICE | {"scipy"}),
         ("import stepsmith.client.tensorboard_file", FRAMEWORKS | SERVICE),
         ("import stepsmith_api.server", FRAMEWORKS | {"stepsmith_worker", "scipy"}),
+        pytest.param(CHECKING_A_MODEL, FRAMEWORKS, id="checking a model"),
         ("import stepsmith_worker.app", FRAMEWORKS | {"stepsmith_api"}),
         ("import stepsmith_cli.main", FRAMEWORKS | {"sqlalchemy", "numpy"}),
     ],

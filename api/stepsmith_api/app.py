@@ -21,6 +21,7 @@ from stepsmith_api.routes import (
     events,
     health,
     jobs,
+    models,
     outputs,
     prometheus,
     sign_in,
@@ -39,12 +40,13 @@ def create_app(backend: Backend, access: Access, is_closing: Callable[[], bool])
     app.state.backend, app.state.is_closing = backend, is_closing
     app.state.access, app.state.turn_to_borrow = access, asyncio.Lock()
     app.state.ingestion_slots = asyncio.Semaphore(_INGESTIONS_AT_ONCE)
+    app.state.turn_to_check_a_model = asyncio.Lock()
     app.state.feed = Feed(backend.database, backend.settings.max_streams)
     app.add_middleware(AccessGuard, access=access)
     app.add_middleware(SafeHeaders)
     answer_errors_as_problems(app)
     add_pages(app)
-    for module in (jobs, outputs, events, sweeps, specs, datasets, workers, prometheus):
+    for module in (jobs, outputs, events, sweeps, specs, datasets, models, workers, prometheus):
         app.include_router(
             module.router,
             dependencies=[Depends(room_to_free_room, scope="function")],
@@ -62,12 +64,12 @@ def _document_hand_read_models(app: FastAPI) -> None:
 
     @cache
     def openapi() -> dict[str, Any]:
-        models = [
+        read_by_hand = [
             (job_model(), "validation"),
             (SweepSpec, "validation"),
             (ProblemDocument, "serialization"),
         ]
-        _, schemas = models_json_schema(models, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
+        _, schemas = models_json_schema(read_by_hand, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
         document = generated()
         document["components"]["schemas"] |= schemas["$defs"]
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

@@ -17,9 +17,9 @@ from stepsmith.formats.result import Document, Figure
 from stepsmith.formats.status import Phase, Status
 from stepsmith.jobs.task_key import task_key
 from stepsmith.resources.base import Resources
-from stepsmith_shared.datasets import Upload
 from stepsmith_shared.jobs import Job
 from stepsmith_shared.thinning import Series
+from stepsmith_shared.uploads import Upload
 from stepsmith_shared.waiting import reasons_to_wait
 
 
@@ -116,7 +116,7 @@ DatasetSummary = Annotated[ImagesSummary | TableDocument, Field(discriminator="k
 DatasetDocument = Annotated[ImagesDocument | TableDocument, Field(discriminator="kind")]
 
 
-def upload_summary(upload: Upload) -> DatasetSummary:
+def upload_summary(upload: Upload[Any]) -> DatasetSummary:
     return _summary(upload.facts, vars(upload) | {"built_in": False})
 
 

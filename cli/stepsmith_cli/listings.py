@@ -9,7 +9,16 @@ from stepsmith.data.ingest.report import report_skipped
 from stepsmith_cli.terminal import duration, print_table, say, warn
 
 if TYPE_CHECKING:
-    from stepsmith.client.documents import Dataset, DatasetSummary, Job, Setting, Sweep, Worker
+    from stepsmith.client.documents import (
+        Dataset,
+        DatasetSummary,
+        Job,
+        Model,
+        ModelSummary,
+        Setting,
+        Sweep,
+        Worker,
+    )
 
 
 def print_id(document: Mapping[str, Any]) -> None:
@@ -77,6 +86,29 @@ def print_jobs(jobs: Sequence["Job"]) -> None:
 def print_datasets(datasets: Sequence["DatasetSummary"]) -> None:
     rows = ([x["id"], x["kind"], _size(x), x["name"]] for x in datasets)
     print_table(["id", "kind", "size", "name"], rows)
+
+
+def print_model(model: "Model") -> None:
+    warn(f"{_model_size(model)}, {'with' if model['has_weights'] else 'without'} weights")
+    for each in model["inputs"] or []:
+        warn(f"  input {each['name']}: {each['dtype']} {each['shape']}")
+    if model["inputs"]:
+        warn(f"  output: {model['output_shape']}")
+    else:
+        warn("Its input takes the shape of each job's data.")
+    print_id(model)
+
+
+def print_models(models: Sequence["ModelSummary"]) -> None:
+    rows = (
+        [x["id"], _model_size(x), "yes" if x["has_weights"] else "no", x["name"]] for x in models
+    )
+    print_table(["id", "size", "weights", "name"], rows)
+
+
+def _model_size(model: "ModelSummary") -> str:
+    count = model["parameters"]
+    return f"{model['layers']} layers" + ("" if count is None else f" and {count:,} parameters")
 
 
 def print_workers(workers: Sequence["Worker"]) -> None:

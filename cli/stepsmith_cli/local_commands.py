@@ -46,6 +46,7 @@ def train(
         typer.Argument(help="A spec file, an example, a table, or a folder or archive of images."),
     ] = None,
     dataset: Dataset = None,
+    model: options.Model = None,
     changes: Changes = None,
     result: ResultFile = None,
     folders: SameNames = None,
@@ -69,7 +70,7 @@ def train(
     if spec and dataset is None and is_dataset(Path(spec)):
         dataset, spec = str(Path(spec).absolute()), None  # it may share a built-in's name
     given = spec_from(
-        spec, dataset, changes or [], options.task_fields(target, group, order, shots)
+        spec, dataset, changes or [], options.task_fields(target, group, order, shots), model
     )
     reading = options.for_reading(decimal, dates, text, delimiter, skip_rows, encoding)
     resources = LocalResources(folders=folders, table_options=reading)

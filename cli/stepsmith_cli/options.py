@@ -15,6 +15,9 @@ Spec = Annotated[
 Dataset = Annotated[
     str | None, typer.Option(help="In place of the spec's. Alone, the default job.")
 ]
+Model = Annotated[
+    str | None, typer.Option(help="Your own Keras model: an upload's id, or for train its file.")
+]
 Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="FIELD=VALUE", help="Such as outer.steps=500. Can be repeated."),

@@ -14,18 +14,23 @@ from stepsmith.errors import ServiceError
 from stepsmith.formats.status import Status
 from stepsmith_cli import listings, options
 from stepsmith_cli.options import AsJson, Changes, Dataset, ResultFile, SameNames, Spec
-from stepsmith_cli.terminal import byte_progress, printable, warn
+from stepsmith_cli.terminal import byte_progress, load_tensorflow_quietly, printable, warn
 
 JobId = Annotated[str, typer.Argument(metavar="JOB")]
 AnyId = Annotated[str, typer.Argument(metavar="JOB_OR_SWEEP")]
 Wait = Annotated[bool, typer.Option("--wait", help="Show progress, then the result.")]
 Download = Annotated[Path | None, typer.Option(dir_okay=False, help="Wait, and save φ here.")]
 
+_MODEL_SUFFIXES = (".keras", ".h5")
+"""An HDF5 model is refused, with advice on how to convert it."""
+
 
 def upload(
     path: Annotated[
         Path,
-        typer.Argument(help="A CSV, TSV, Parquet or npz file, or a folder, zip or tar of images."),
+        typer.Argument(
+            help="A CSV, TSV, Parquet, npz or .keras file, or a folder or archive of images."
+        ),
     ],
     name: Annotated[str | None, typer.Option(help="By default, the name of PATH.")] = None,
     seed: Annotated[int, typer.Option(help="Decides the split of images.")] = 0,
@@ -36,9 +41,16 @@ def upload(
     delimiter: options.Delimiter = None,
     skip_rows: options.SkipRows = None,
     encoding: options.Encoding = None,
+    weights: Annotated[bool, typer.Option(help="Whether to send a model's weights too.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Send a table or labelled images, and print the dataset's id."""
+    """Send a table, labelled images or a Keras model, and print its id."""
+    if path.suffix.lower() in _MODEL_SUFFIXES:
+        load_tensorflow_quietly()
+        with stepsmith.Client() as client, byte_progress("sending", "checking") as show:
+            model = client.upload_model(path, name, weights=weights, on_progress=show)
+        _show(model, as_json, listings.print_model)
+        return
     reading = dict(options.for_reading(decimal, dates, text, delimiter, skip_rows, encoding))
     with stepsmith.Client() as client, byte_progress("sending", "reading") as show:
         dataset = client.upload(
@@ -50,6 +62,7 @@ def upload(
 def submit(
     spec: Spec = None,
     dataset: Dataset = None,
+    model: options.Model = None,
     target: options.Target = None,
     group: options.Group = None,
     order: options.Order = None,
@@ -66,7 +79,11 @@ def submit(
     with stepsmith.Client() as client:
         job = client.submit(
             spec_from(
-                spec, dataset, changes or [], options.task_fields(target, group, order, shots)
+                spec,
+                dataset,
+                changes or [],
+                options.task_fields(target, group, order, shots),
+                model,
             )
         )
         if not (as_json and (wait or download)):
@@ -81,6 +98,7 @@ def sweep(
     ],
     spec: Spec = None,
     dataset: Dataset = None,
+    model: options.Model = None,
     target: options.Target = None,
     group: options.Group = None,
     order: options.Order = None,
@@ -94,7 +112,7 @@ def sweep(
     from stepsmith_cli.watching import watch_sweep
 
     given = spec_from(
-        spec, dataset, changes or [], options.task_fields(target, group, order, shots)
+        spec, dataset, changes or [], options.task_fields(target, group, order, shots), model
     )
     with stepsmith.Client() as client:
         made = client.submit_sweep(given, lists_from(over), given.get("name", ""))
@@ -180,17 +198,19 @@ def resume(name: AnyId, as_json: AsJson = False) -> None:
 
 
 def delete(name: Annotated[str, typer.Argument(metavar="ID")]) -> None:
-    """Remove an ended job or sweep with all its files, or an uploaded dataset."""
+    """Remove an ended job or sweep with all its files, or an uploaded dataset or model."""
     with stepsmith.Client() as client:
         # Looked up first: a repeated delete takes "not found" for success.
         if _is_found(client.job, name):
             client.delete(name)
         elif _is_sweep(client, name):
             client.delete_sweep(name)
+        elif _is_found(client.model, name):
+            client.delete_model(name)
         elif any(each["id"] == name for each in client.datasets()):
             client.delete_dataset(name)
         else:
-            raise ServiceError(f"there is no job, sweep or dataset {name[:64]!r}")
+            raise ServiceError(f"there is no job, sweep, dataset or model {name[:64]!r}")
     warn(f"{name} is deleted")
 
 
@@ -198,6 +218,12 @@ def datasets(as_json: AsJson = False) -> None:
     """List the built-in and the uploaded datasets."""
     with stepsmith.Client() as client:
         _show(list(client.datasets()), as_json, listings.print_datasets)
+
+
+def models(as_json: AsJson = False) -> None:
+    """List the uploaded Keras models."""
+    with stepsmith.Client() as client:
+        _show(list(client.models()), as_json, listings.print_models)
 
 
 def workers(as_json: AsJson = False) -> None:
@@ -218,6 +244,7 @@ COMMANDS = [
     resume,
     delete,
     datasets,
+    models,
     workers,
 ]
 

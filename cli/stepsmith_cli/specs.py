@@ -18,6 +18,7 @@ _DEFAULT_KIND = "few_shot"
 _TEXT_FIELDS = (
     "name",
     "init_from",
+    "model.id",
     "task.dataset",
     "task.split",
     "task.family",
@@ -33,6 +34,7 @@ def spec_from(
     dataset: str | None,
     changes: Sequence[str],
     fields: Mapping[str, Any] | None = None,
+    model: str | None = None,
 ) -> dict[str, Any]:
     """`fields` are set in the spec's `task`."""
     if source is None and dataset is None and not changes:
@@ -41,6 +43,8 @@ def spec_from(
     if source is not None:
         is_file = os.path.exists(source) and not os.path.isdir(source)  # a pipe will do
         spec = read_spec(source if is_file else example_file(source))
+    if model is not None:
+        spec["model"] = {"kind": "keras", "id": model}
     for path, text in map(_split, changes):
         is_text = path in _TEXT_FIELDS and text != "null"
         spec = with_field(spec, path, text if is_text else _value(path, text))

@@ -7,6 +7,7 @@ from typing import Any
 from stepsmith.core import paths
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.resources.local import LocalResources
+from stepsmith.spec.draft import Draft
 from stepsmith_cli.results import EVALUATING, print_result
 from stepsmith_cli.terminal import RunProgress, duration, load_tensorflow_quietly, warn
 
@@ -19,6 +20,8 @@ def run_training(
     as_json: bool,
 ) -> None:
     with resources:
+        if Draft(given).peek("model", "kind") == "keras":
+            load_tensorflow_quietly()  # reading the model would load it noisily
         # Before TensorFlow loads, so that a typo is quick to learn of.
         spec = parse_spec(given, resources)
         if result_file:

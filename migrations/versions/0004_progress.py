@@ -1,4 +1,4 @@
-"""Jobs' progress and text to search, deleted jobs, sessions, and the version of the specs."""
+"""Jobs' progress and text to search, deleted jobs, sessions, models, and the specs' version."""
 
 import json
 import re
@@ -47,6 +47,19 @@ def upgrade() -> None:
         "sessions",
         sa.Column("digest", sa.Text, primary_key=True),
         sa.Column("expires_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "models",
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("facts", sa.JSON, nullable=False),
+        sa.Column("details", sa.JSON, nullable=False),
+        sa.Column("idempotency_key", sa.Text),
+        sa.UniqueConstraint("id", name="models_id_key"),
+        sa.Index("models_by_key", "idempotency_key", unique=True),
+        sqlite_autoincrement=True,
     )
     versions = op.create_table("spec_version", sa.Column("version", sa.Integer, nullable=False))
     op.bulk_insert(versions, [{"version": 1}])

@@ -1,4 +1,4 @@
-"""The ids of jobs, sweeps and datasets."""
+"""The ids of jobs, sweeps, datasets and models."""
 
 import re
 import secrets

@@ -13,8 +13,13 @@ from stepsmith_shared.database import Database, now
 from stepsmith_shared.errors import NotFoundError, StorageError
 from stepsmith_shared.jobs import get_job
 from stepsmith_shared.storage.base import Storage
-from stepsmith_shared.storage.layout import attempt_of, dataset_folder, first_weights_path
-from stepsmith_shared.tables import datasets, leftovers
+from stepsmith_shared.storage.layout import (
+    attempt_of,
+    dataset_folder,
+    first_weights_path,
+    model_folder,
+)
+from stepsmith_shared.tables import datasets, leftovers, models
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +29,7 @@ _AT_ONCE = 200
 
 
 def note_leftovers(connection: sa.Connection, place: str) -> None:
-    """A job's folder or a dataset's, before files are written there or when they are let go."""
+    """A job's folder or an upload's, before files are written there or when they are let go."""
     connection.execute(leftovers.insert().values(path=place, due_at=now() + DELAY_SECONDS))
 
 
@@ -61,8 +66,9 @@ def clean_what_is_due(database: Database, storage: Storage) -> None:
 def _unused(connection: sa.Connection, place: str, files: list[str]) -> list[str] | None:
     """None if the place's owner is gone."""
     owner = place.rpartition("/")[2]
-    if place == dataset_folder(owner):
-        is_there = connection.scalar(sa.select(datasets.c.id).where(datasets.c.id == owner))
+    table = {dataset_folder(owner): datasets, model_folder(owner): models}.get(place)
+    if table is not None:
+        is_there = connection.scalar(sa.select(table.c.id).where(table.c.id == owner))
         return [] if is_there else None
     with suppress(NotFoundError):
         job = get_job(connection, owner)

@@ -1,12 +1,15 @@
 """What a job's spec can name: uploads and earlier jobs. Never a path or a URL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from stepsmith.data.images.dataset import Dataset
 from stepsmith.data.images.dataset_file import read_dataset
 from stepsmith.data.images.facts import DatasetFacts
 from stepsmith.data.images.preprocessing import Preprocessing
+from stepsmith.data.models.stored import ModelWeights, StoredModel
 from stepsmith.data.tables.facts import TableFacts
 from stepsmith.data.tables.table import Table
 from stepsmith.data.tables.table_file import read_stored
@@ -14,11 +17,11 @@ from stepsmith.errors import InputError
 from stepsmith.formats.weights import Weights
 from stepsmith.resources.base import Resources, not_a_table, not_images
 from stepsmith_shared.database import Database
-from stepsmith_shared.datasets import get_dataset
 from stepsmith_shared.errors import ConflictError, MissingFileError, NotFoundError
 from stepsmith_shared.jobs import Job, get_job
 from stepsmith_shared.storage.base import Storage
-from stepsmith_shared.storage.layout import dataset_path, table_path
+from stepsmith_shared.storage.layout import dataset_path, model_path, table_path
+from stepsmith_shared.uploads import DATASETS, MODELS
 
 
 @dataclass
@@ -28,6 +31,7 @@ class ServiceResources(Resources):
     max_job_gib: float | None = None
     known_weights: dict[str, Weights] = field(default_factory=dict)
     """Each is read once: a running job's weights change, and a release may change `pretrained`."""
+    _models: dict[str, StoredModel] = field(default_factory=dict, init=False)
 
     @property
     def memory_bytes(self) -> int:
@@ -37,6 +41,18 @@ class ServiceResources(Resources):
         if name not in self.known_weights:
             self.known_weights[name] = super().weights(name)
         return self.known_weights[name]
+
+    def model(self, name: str) -> StoredModel:
+        if name not in self._models:
+            try:
+                with self.database.read() as connection:
+                    has_weights = MODELS.get(connection, name).facts.has_weights
+                    config = MODELS.details(connection, name)["config"]
+            except NotFoundError as error:
+                raise InputError(f"{error}; upload it, and name it by its id") from None
+            weights = _WeightsInStorage(self.storage, name) if has_weights else None
+            self._models[name] = StoredModel(config, weights)
+        return self._models[name]
 
     def _own_weights(self, name: str) -> Weights:
         try:
@@ -67,13 +83,33 @@ class ServiceResources(Resources):
     def _uploaded(self, name: str) -> DatasetFacts | TableFacts | None:
         try:
             with self.database.read() as connection:
-                return get_dataset(connection, name).facts
+                return DATASETS.get(connection, name).facts
         except NotFoundError:
             return None
 
     def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
         with self.storage.open(dataset_path(name)) as file:
             return read_dataset(file, preprocessing)
+
+
+class _WeightsInStorage(Mapping[str, Any]):
+    """They are read when one is first needed, so checking a spec does not load them."""
+
+    def __init__(self, storage: Storage, model_id: str) -> None:
+        self._storage, self._path = storage, model_path(model_id)
+
+    @cached_property
+    def _arrays(self) -> ModelWeights:
+        return StoredModel.from_bytes(self._storage.read(self._path)).weights or {}
+
+    def __getitem__(self, name: str) -> Any:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
 
 
 def read_weights(database: Database, storage: Storage, job: Job) -> bytes:

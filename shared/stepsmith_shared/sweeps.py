@@ -10,12 +10,12 @@ import sqlalchemy as sa
 from stepsmith.errors import DivergedError
 from stepsmith.formats.status import ENDED, Status
 from stepsmith_shared import transitions
-from stepsmith_shared.datasets import hold_datasets
 from stepsmith_shared.errors import ConflictError, KeyReusedError
 from stepsmith_shared.idempotency import insert_once
 from stepsmith_shared.jobs import COLUMNS, Job
 from stepsmith_shared.rows import newest_first, row_by_id
 from stepsmith_shared.tables import deleted_jobs, jobs, sweeps
+from stepsmith_shared.uploads import hold_uploads
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def resume_sweep(connection: sa.Connection, sweep: Sweep) -> list[Job]:
     ]
     if not stopped:
         raise ConflictError(f"sweep {sweep.id} has no failed or cancelled job left to resume")
-    hold_datasets(connection, *(job.spec for job in stopped))
+    hold_uploads(connection, *(job.spec for job in stopped))
     return [transitions.resume(connection, job.id) for job in stopped]
 
 

@@ -95,20 +95,25 @@ log_lines = sa.Table(
     sa.Column("line", sa.Text, nullable=False),
 )
 
-datasets = sa.Table(
-    "datasets",
-    metadata,
-    sa.Column("number", sa.Integer, primary_key=True),
-    sa.Column("id", sa.Text, nullable=False),
-    sa.Column("name", sa.Text, nullable=False),
-    sa.Column("created_at", sa.Double, nullable=False),
-    sa.Column("facts", sa.JSON, nullable=False),
-    sa.Column("details", sa.JSON, nullable=False),  # long lists, which a page of datasets omits
-    sa.Column("idempotency_key", sa.Text),
-    sa.UniqueConstraint("id", name="datasets_id_key"),
-    sa.Index("datasets_by_key", "idempotency_key", unique=True),
-    sqlite_autoincrement=True,
-)
+
+def _uploads(name: str) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("facts", sa.JSON, nullable=False),
+        sa.Column("details", sa.JSON, nullable=False),  # what is long, and a page omits
+        sa.Column("idempotency_key", sa.Text),
+        sa.UniqueConstraint("id", name=f"{name}_id_key"),
+        sa.Index(f"{name}_by_key", "idempotency_key", unique=True),
+        sqlite_autoincrement=True,
+    )
+
+
+datasets, models = _uploads("datasets"), _uploads("models")
 
 sweeps = sa.Table(
     "sweeps",

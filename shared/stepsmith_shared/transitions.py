@@ -12,7 +12,6 @@ import sqlalchemy as sa
 
 from stepsmith.formats.status import ENDED, Status
 from stepsmith_shared.database import now
-from stepsmith_shared.datasets import hold_datasets
 from stepsmith_shared.errors import BusyError, ConflictError, KeyReusedError, LeaseLostError
 from stepsmith_shared.idempotency import insert_once
 from stepsmith_shared.ids import new_id
@@ -23,6 +22,7 @@ from stepsmith_shared.routing import route_of
 from stepsmith_shared.search import search_text_of
 from stepsmith_shared.storage.layout import job_folder
 from stepsmith_shared.tables import deleted_jobs, jobs
+from stepsmith_shared.uploads import hold_uploads
 
 HAS_EXPIRED = (jobs.c.status == "running") & (jobs.c.lease_expires_at < now())
 
@@ -40,7 +40,7 @@ def submit(
     **sweep: Any,
 ) -> Job:
     """A key that was used before gives the job that it made then."""
-    hold_datasets(connection, spec)
+    hold_uploads(connection, spec)
     values = {"id": job_id or new_id(), "spec": spec, "route": route_of(spec), **sweep}
     start = {"status": "queued", "step": 0, "attempt": 0, "crashes": 0, "cancel_requested": False}
     start |= {"run_seconds": 0.0, "search_text": search_text_of(spec)}
@@ -76,7 +76,7 @@ def resume(connection: sa.Connection, job_id: str) -> Job:
         raise ConflictError(
             f"only a failed or cancelled job can be resumed; job {job.id} is {state}"
         )
-    hold_datasets(connection, job.spec)
+    hold_uploads(connection, job.spec)
     return _move(connection, job, "queued", crashes=0)
 
 

@@ -12,6 +12,7 @@ from stepsmith.client import documents
 from stepsmith.errors import ServiceError
 from stepsmith_api.documents import DatasetDocument, JobDocument
 from stepsmith_api.ranking import Setting, SweepDocument
+from stepsmith_api.routes.models import ModelDocument
 from stepsmith_api.routes.workers import WorkerDocument
 from stepsmith_shared import transitions
 from tests.support.images import class_files, names, zipped
@@ -117,6 +118,7 @@ def test_the_clients_types_have_the_servers_fields(database_url):
         documents.Sweep: SweepDocument,
         documents.Setting: Setting,
         documents.Dataset: DatasetDocument,
+        documents.Model: ModelDocument,
         documents.Worker: WorkerDocument,
     }
     for ours, theirs in pairs.items():

@@ -9,6 +9,7 @@ import pytest
 import stepsmith
 from stepsmith_shared import transitions
 from tests.support.images import class_files, names, zipped
+from tests.support.model_configs import model_file
 from tests.support.specs import few_shot
 from tests.support.store import begin_attempt, change, losses
 
@@ -30,6 +31,7 @@ def test_schemathesis_finds_nothing(http, backend, tmp_path):
     result.learned.curves["loss"][0] = float("inf")
     change(backend, transitions.succeed, attempt.job, result.model_dump_json())
     ids = {"job_id": attempt.job.id, "sweep_id": sweep["id"], "dataset_id": dataset["id"]}
+    ids["model_id"] = http.post("/models", content=model_file()).json()["id"]
     known = tmp_path / "known.toml"
     known.write_text("[parameters]\n" + "".join(f'{name} = "{id}"\n' for name, id in ids.items()))
 

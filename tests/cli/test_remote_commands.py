@@ -11,7 +11,9 @@ import pytest
 
 import stepsmith
 from stepsmith.core.runtime import tf
+from stepsmith_cli.specs import spec_from
 from stepsmith_shared import transitions
+from tests.support.models import coordinate_network
 from tests.support.service import STEPSMITH, command, environment
 from tests.support.specs import few_shot
 from tests.support.store import announce, begin_attempt, change, losses, submit
@@ -77,7 +79,7 @@ def test_a_job_is_changed_listed_cancelled_resumed_saved_and_deleted(
     ]
     assert points == [(1, "loss", "1.0"), (2, "loss", "0.5"), (3, "loss", "nan")]
     run("delete", job["id"])
-    assert "there is no job, sweep or dataset" in run("delete", job["id"], status=1).stderr
+    assert "there is no job, sweep, dataset or model" in run("delete", job["id"], status=1).stderr
 
 
 def test_a_terminal_gets_progress_bars(run, env, backend, result, tmp_path):
@@ -149,3 +151,16 @@ def test_workers_datasets_and_health_are_shown(run, backend):
     assert "omniglot" in run("datasets").stdout
     assert "live workers: 1" in run("health").stdout
     assert json.loads(run("health", "--json").stdout)["workers"] == 1
+
+
+def test_a_model_is_uploaded_listed_and_deleted(run, tmp_path):
+    coordinate_network().save(tmp_path / "net.keras")
+    sent = run("upload", "net.keras", "--no-weights")
+    assert sent.stderr.startswith("6 layers and 123 parameters, without weights")
+    assert "net.keras" in run("models").stdout
+    assert "is deleted" in run("delete", sent.stdout.strip()).stderr
+
+
+def test_the_model_option_takes_the_place_of_the_specs_model(database_url):
+    spec = spec_from("digits-few-shot", None, [], model="0012345678901234")
+    assert spec["model"] == {"kind": "keras", "id": "0012345678901234"}

@@ -1,13 +1,10 @@
 """Built-in and uploaded datasets."""
 
-import shutil
-from typing import IO, Annotated
+from typing import Annotated
 
-import anyio
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from stepsmith.core import paths
 from stepsmith.data.images.catalog import BUILT_IN
 from stepsmith.data.ingest.limits import MAX_UPLOAD_BYTES, refuse_above
 from stepsmith.data.tables.built_in import BUILT_IN_TABLES
@@ -15,7 +12,6 @@ from stepsmith.data.tables.facts import TableFacts
 from stepsmith.data.tables.table_file import read_index, sample_rows
 from stepsmith.resources.base import built_in_table
 from stepsmith.spec.job import Title
-from stepsmith_api.bodies import chunks_of
 from stepsmith_api.dependencies import IdempotencyKey, PageCursor, PageSize, TheBackend
 from stepsmith_api.documents import (
     DatasetDocument,
@@ -31,34 +27,20 @@ from stepsmith_api.ingestion import Found, UploadOptions, ingest
 from stepsmith_api.interruption import while_wanted
 from stepsmith_api.problems import documented
 from stepsmith_api.samples import samples_of
-from stepsmith_shared import datasets
+from stepsmith_api.uploading import FILE_BODY, received, remove, scratch_file, store
 from stepsmith_shared.backend import Backend
-from stepsmith_shared.database import OUTAGE
-from stepsmith_shared.disk import is_full
-from stepsmith_shared.errors import DiskFullError, NotFoundError
-from stepsmith_shared.ids import new_id
-from stepsmith_shared.leftovers import clean, note_leftovers
-from stepsmith_shared.storage.base import explained
-from stepsmith_shared.storage.layout import dataset_folder, dataset_path, table_path
+from stepsmith_shared.errors import NotFoundError
+from stepsmith_shared.storage.layout import dataset_path, table_path
+from stepsmith_shared.uploads import DATASETS
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
-
-_ARCHIVE_BODY = {
-    "required": True,
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-}
 
 
 class UploadQuery(UploadOptions):
     name: Title = ""
 
 
-@router.post(
-    "",
-    status_code=201,
-    responses=documented(400, 413, 415, 422),
-    openapi_extra={"requestBody": _ARCHIVE_BODY},
-)
+@router.post("", status_code=201, responses=documented(400, 413, 415, 422), openapi_extra=FILE_BODY)
 async def upload_dataset(
     request: Request,
     response: Response,
@@ -71,71 +53,23 @@ async def upload_dataset(
     A table is CSV, TSV, Parquet, or an npz of named arrays with one row each. Images are a zip or
     tar of one folder for each class, or an npz of `images` and `labels`.
     """
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        raise HTTPException(415, "send the file itself as the body, not a form")
-    _refuse_what_cannot_fit(int(request.headers.get("content-length", 0)))
 
     async def read_in_turn() -> Found:
         async with request.app.state.ingestion_slots:
-            return await ingest(archive.wrapped, built.wrapped, query)
+            return await ingest(archive, built.wrapped, query)
 
-    # These files have no names, so not even a killed server leaves them behind. They close off
-    # the event loop, as freeing a gigabyte takes half a second.
-    with explained("receive", "the upload"):
-        async with (
-            anyio.TemporaryFile("w+b", dir=str(paths.home())) as archive,
-            anyio.TemporaryFile("w+b", dir=str(paths.home())) as built,
-        ):
-            await _receive(request, archive)
-            found = await while_wanted(request, read_in_turn)
-            upload = await run_in_threadpool(
-                _store, backend, built.wrapped, query.name, found, idempotency_key
-            )
+    async with received(request, _check_size) as archive, scratch_file() as built:
+        found = await while_wanted(request, read_in_turn)
+        path = table_path if isinstance(found[0], TableFacts) else dataset_path
+        upload = await run_in_threadpool(
+            store, backend, DATASETS, path, built.wrapped, query.name, found, idempotency_key
+        )
     response.headers["Location"] = f"/datasets/{upload.id}"
     return with_details(upload_summary(upload), found[1])
 
 
-def _refuse_what_cannot_fit(size: int) -> None:
-    """Before it fills the disk under the running jobs."""
+def _check_size(size: int) -> None:
     refuse_above(MAX_UPLOAD_BYTES, size, "bytes")
-    if is_full(paths.home()):
-        raise DiskFullError("the server's disk is full; delete jobs or datasets to free some room")
-    disk = shutil.disk_usage(paths.home())
-    if disk.total and size > disk.free:  # some network file systems report no size
-        raise DiskFullError(
-            f"the upload has {size:,} bytes, and the server's disk has room for {disk.free:,}"
-        )
-
-
-async def _receive(request: Request, archive: anyio.AsyncFile[bytes]) -> None:
-    async for chunk in chunks_of(request):
-        refuse_above(MAX_UPLOAD_BYTES, archive.wrapped.tell() + len(chunk), "bytes")
-        await archive.write(chunk)
-    await archive.seek(0)
-
-
-def _store(
-    backend: Backend,
-    file: IO[bytes],
-    name: str,
-    found: Found,
-    idempotency_key: str | None,
-) -> datasets.Upload:
-    dataset_id, (facts, details) = new_id(), found
-    path = table_path if isinstance(facts, TableFacts) else dataset_path
-    with backend.database.write() as connection:
-        note_leftovers(connection, dataset_folder(dataset_id))
-    file.seek(0)
-    backend.storage.write(path(dataset_id), file)
-    try:
-        with backend.database.write() as connection:
-            return datasets.add_dataset(
-                connection, dataset_id, name, facts, details, idempotency_key
-            )
-    except OUTAGE:
-        if backend.disk.trouble():  # this file took the last room, and no user could delete it
-            clean(backend.database, backend.storage, dataset_folder(dataset_id))
-        raise
 
 
 @router.get("", responses=documented(422))
@@ -144,7 +78,7 @@ def list_datasets(
 ) -> DatasetPage:
     """`limit` uploads, the newest first. The first page starts with the built-in datasets."""
     with backend.database.read() as connection:
-        found = datasets.list_datasets(connection, limit + 1, before=cursor)
+        found = DATASETS.newest(connection, limit + 1, before=cursor)
     built_in = [built_in_summary(name) for name in (*BUILT_IN, *BUILT_IN_TABLES) if cursor is None]
     return DatasetPage(
         items=[*built_in, *map(upload_summary, found[:limit])],
@@ -157,8 +91,8 @@ def get_dataset(dataset_id: str, backend: TheBackend) -> DatasetDocument:
     if dataset_id in BUILT_IN or dataset_id in BUILT_IN_TABLES:
         return with_details(built_in_summary(dataset_id), {})
     with backend.database.read() as connection:
-        summary = upload_summary(datasets.get_dataset(connection, dataset_id))
-        return with_details(summary, datasets.get_details(connection, dataset_id))
+        summary = upload_summary(DATASETS.get(connection, dataset_id))
+        return with_details(summary, DATASETS.details(connection, dataset_id))
 
 
 @router.get("/{dataset_id}/samples", responses=documented(404, 410, 422))
@@ -189,12 +123,10 @@ def _is_table(backend: Backend, dataset_id: str) -> bool:
     if dataset_id in BUILT_IN_TABLES:
         return True
     with backend.database.read() as connection:
-        return isinstance(datasets.get_dataset(connection, dataset_id).facts, TableFacts)
+        return isinstance(DATASETS.get(connection, dataset_id).facts, TableFacts)
 
 
 @router.delete("/{dataset_id}", status_code=204, responses=documented(404, 409, 422))
 def delete_dataset(dataset_id: str, backend: TheBackend) -> None:
     """Not while a queued or running job uses it."""
-    with backend.database.write() as connection:
-        datasets.delete_dataset(connection, dataset_id)
-    clean(backend.database, backend.storage, dataset_folder(dataset_id))
+    remove(backend, DATASETS, dataset_id)

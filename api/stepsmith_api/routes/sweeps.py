@@ -20,10 +20,10 @@ from stepsmith_api.problems import documented
 from stepsmith_api.ranking import SweepDocument, SweepPage, SweepSummary
 from stepsmith_api.submission import reserve_ids, resources_of
 from stepsmith_shared import sweeps, transitions
-from stepsmith_shared.datasets import hold_datasets
 from stepsmith_shared.ids import new_id
 from stepsmith_shared.leftovers import clean
 from stepsmith_shared.storage.layout import job_folder
+from stepsmith_shared.uploads import hold_uploads
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def submit_sweep(
         request = given.model_dump(mode="json") | judged
         sweep = sweeps.add_sweep(connection, sweep_id, request, idempotency_key)
         if sweep.id == sweep_id:
-            hold_datasets(connection, *specs)
+            hold_uploads(connection, *specs)
             for job_id, spec, (values, _) in zip(job_ids, specs, members, strict=True):
                 place = {"sweep_id": sweep_id, "sweep_values": values}
                 routes.append(transitions.submit(connection, spec, None, job_id, **place).route)

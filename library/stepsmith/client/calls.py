@@ -1,6 +1,7 @@
 """One method for each thing that the API does."""
 
 import hashlib
+import io
 import json
 import os
 import tempfile
@@ -19,6 +20,8 @@ from stepsmith.client.documents import (
     DatasetSummary,
     Event,
     Job,
+    Model,
+    ModelSummary,
     Sweep,
     Worker,
 )
@@ -46,8 +49,8 @@ _CHUNK_BYTES = 2**20
 class Client:
     """A client for the HTTP API.
 
-    Jobs, sweeps and datasets are dictionaries. Wherever a method takes a `job`, a `sweep` or a
-    `dataset`, give its id or what an earlier call returned. A refusal raises `ServiceError`.
+    Jobs, sweeps, datasets and models are dictionaries. Wherever a method takes one that the server
+    has, give its id or what an earlier call returned. A refusal raises `ServiceError`.
 
     Args:
         url: The server. By default `STEPSMITH_URL`, or else http://127.0.0.1:8000.
@@ -339,17 +342,19 @@ class Client:
             with tempfile.TemporaryFile(dir=paths.home()) as packed:
                 notes = pack_columns(path, packed)
                 query |= {"name": name or "", "kind": "table"}
-                dataset = self._send(packed, query, on_progress)
+                dataset = self._send_dataset(packed, query, on_progress)
             dataset["notes"] = notes + dataset["notes"]
             return dataset
         source = Path(path).expanduser()
+        if source.suffix.lower() == ".keras":
+            raise InputError(f"{source.name} is a model, so send it with upload_model")
         query["name"] = source.resolve().name[:200] if name is None else name
         if not source.is_dir():
             with source.open("rb") as file:
-                return self._send(file, query, on_progress)
+                return self._send_dataset(file, query, on_progress)
         with tempfile.TemporaryFile(dir=paths.home()) as packed:
             left_out = pack_folder(source, packed)
-            dataset = self._send(packed, query, on_progress)
+            dataset = self._send_dataset(packed, query, on_progress)
         dataset["skipped"] += [each.model_dump() for each in left_out]
         return dataset
 
@@ -364,6 +369,51 @@ class Client:
             dataset: The dataset, or its id.
         """
         self._transport.change("DELETE", _at("datasets", dataset), if_done_before=404)
+
+    def upload_model(
+        self,
+        model: AnyPath | Any,
+        name: str | None = None,
+        *,
+        weights: bool = True,
+        on_progress: Progress = lambda done, total: None,
+    ) -> Model:
+        """Send a Keras model as data, and return what was stored, whose `id` a spec can name.
+
+        A model that holds anything but Keras's own layers raises `InputError`, and is not sent.
+
+        Args:
+            model: A Sequential or functional model, or the path of a `.keras` file.
+            name: For people to read. By default, the name of the path or of the model.
+            weights: False sends only the architecture, so that jobs draw fresh weights.
+            on_progress: Called with the bytes so far, and the bytes in all.
+        """
+        from stepsmith.data.models.conversion import converted
+
+        file = io.BytesIO(converted(model, weights).to_bytes())
+        if name is None:
+            name = (Path(model) if isinstance(model, str | PathLike) else model).name[:200]
+        return cast(Model, self._send("/models", file, {"name": name}, on_progress))
+
+    def model(self, model: ModelSummary | str) -> Model:
+        """An uploaded model, with its configuration.
+
+        Args:
+            model: The model, or its id.
+        """
+        return cast(Model, self._get(_at("models", model)))
+
+    def models(self) -> Iterator[ModelSummary]:
+        """The uploaded models, the newest first."""
+        return self._pages("/models")
+
+    def delete_model(self, model: ModelSummary | str) -> None:
+        """Remove a model that no queued or running job uses.
+
+        Args:
+            model: The model, or its id.
+        """
+        self._transport.change("DELETE", _at("models", model), if_done_before=404)
 
     def workers(self) -> list[Worker]:
         """The live workers, and what each runs."""
@@ -403,9 +453,16 @@ class Client:
                 return document
             time.sleep(_POLL_SECONDS)
 
-    def _send(self, file: IO[bytes], query: dict[str, Any], on_progress: Progress) -> Dataset:
+    def _send_dataset(
+        self, file: IO[bytes], query: dict[str, Any], on_progress: Progress
+    ) -> Dataset:
+        refuse_above(MAX_UPLOAD_BYTES, file.seek(0, os.SEEK_END), "bytes")
+        return cast(Dataset, self._send("/datasets", file, query, on_progress))
+
+    def _send(
+        self, path: str, file: IO[bytes], query: dict[str, Any], on_progress: Progress
+    ) -> Any:
         total = file.seek(0, os.SEEK_END)
-        refuse_above(MAX_UPLOAD_BYTES, total, "bytes")
 
         class Chunks:
             """From the start for each try."""
@@ -418,13 +475,13 @@ class Client:
 
         answer = self._transport.call(
             "POST",
-            "/datasets",
+            path,
             params=query,
             content=Chunks(),
             headers={"Content-Length": str(total), **new_key()},
             timeout=httpx.Timeout(60, read=None),  # the answer comes when all of it is read
         )
-        return cast(Dataset, answer.json())
+        return answer.json()
 
 
 def _at(collection: str, named: Mapping[str, Any] | str, *more: str) -> str:

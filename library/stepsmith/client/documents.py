@@ -87,6 +87,25 @@ class Dataset(DatasetSummary):
     skipped: NotRequired[list[dict[str, str]]]
 
 
+class ModelSummary(TypedDict):
+    id: str
+    name: str
+    created_at: str
+    layers: int
+    has_weights: bool
+    # These are None while the model's input has no shape.
+    inputs: list[dict[str, Any]] | None
+    output_shape: list[int] | None
+    parameters: int | None
+    trainable_parameters: int | None
+    floats_per_example: int | None
+
+
+class Model(ModelSummary):
+    config: dict[str, Any]
+    sha256: str
+
+
 class Worker(TypedDict):
     id: str
     host: str

@@ -1,4 +1,4 @@
-"""Weights, checkpoints and datasets: in a folder, or in an S3 bucket."""
+"""Weights, checkpoints and uploads: in a folder, or in an S3 bucket."""
 
 from stepsmith_shared.errors import SetupError
 from stepsmith_shared.storage.base import Storage

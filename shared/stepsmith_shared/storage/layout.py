@@ -30,3 +30,11 @@ def dataset_path(dataset_id: str) -> str:
 
 def table_path(dataset_id: str) -> str:
     return f"{dataset_folder(dataset_id)}/table"
+
+
+def model_folder(model_id: str) -> str:
+    return f"models/{model_id}"
+
+
+def model_path(model_id: str) -> str:
+    return f"{model_folder(model_id)}/model.safetensors"

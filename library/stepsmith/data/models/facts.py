@@ -23,3 +23,18 @@ class ModelFacts(BaseModel):
     trainable_parameters: int
     floats_per_example: int
     """What all the layers together compute for one example, in one forward pass."""
+
+
+class ModelOutline(BaseModel):
+    """What a list of models shows. The sizes are None while the input's shape is open."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    layers: int
+    """Uses of layers and operations."""
+    has_weights: bool
+    inputs: list[ModelInput] | None = None
+    output_shape: tuple[int, ...] | None = None
+    parameters: int | None = None
+    trainable_parameters: int | None = None
+    floats_per_example: int | None = None

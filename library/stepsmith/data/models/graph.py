@@ -95,7 +95,8 @@ def graph_of(config: Any) -> Graph:
 
 def _check_size(config: Any) -> None:
     try:
-        size = len(json.dumps(config, allow_nan=False, separators=(",", ":")))
+        text = json.dumps(config, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        size = len(text.encode())
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the configuration is not plain JSON ({error})") from None
     check_limit(size, limits.MAX_CONFIG_BYTES, "bytes of configuration")

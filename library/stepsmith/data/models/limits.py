@@ -21,3 +21,7 @@ MAX_FILE_BYTES = FLOAT_BYTES * MAX_PARAMETERS + 3 * MAX_CONFIG_BYTES
 def check_limit(found: int, most: int, what: str) -> None:
     if found > most:
         raise TooLargeError(f"a model may have at most {most:,} {what}, and this one has more")
+
+
+def check_file_size(size: int) -> None:
+    check_limit(size, MAX_FILE_BYTES, "bytes")

@@ -12,9 +12,8 @@ from safetensors import SafetensorError
 
 from stepsmith.core.arrays import Array, Shape
 from stepsmith.data.models import limits
-from stepsmith.data.models.facts import ModelFacts
+from stepsmith.data.models.facts import ModelFacts, ModelOutline
 from stepsmith.data.models.graph import Config, Graph, graph_of
-from stepsmith.data.models.limits import check_limit
 from stepsmith.data.models.nodes import MODELS
 from stepsmith.data.models.settings import quoted
 from stepsmith.data.models.sizing import is_open, sizes_of
@@ -63,6 +62,11 @@ class StoredModel:
         """With this shape of one example for an open input. Other inputs keep their own."""
         return sizes_of(self.graph, input_shape).facts
 
+    def outline(self) -> ModelOutline:
+        layers = sum(call.layer.part.namespace != "entry" for _, call in self.graph.calls())
+        known = {"layers": layers, "has_weights": self.weights is not None}
+        return ModelOutline.model_validate(dict(self.facts or {}) | known)
+
     def to_bytes(self) -> bytes:
         # One entry, because safetensors writes several in a random order.
         document = {"format_version": _FORMAT_VERSION, "config": self.config}
@@ -71,7 +75,7 @@ class StoredModel:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "StoredModel":
-        check_limit(len(content), limits.MAX_FILE_BYTES, "bytes")
+        limits.check_file_size(len(content))
         try:
             size = int.from_bytes(content[:8], "little")
             if size > 3 * limits.MAX_CONFIG_BYTES:
@@ -88,7 +92,7 @@ class StoredModel:
             raise InputError(f"the model has the format {quoted(version)}; upgrade stepsmith")
         try:
             weights = safetensors.numpy.load(content)
-        except (SafetensorError, KeyError) as error:
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"the model's weights cannot be read ({error})") from None
         return cls.checked(config, dict(sorted(weights.items())))
 
