@@ -13,6 +13,8 @@ import pytest
 from ruamel.yaml import YAML
 
 import stepsmith
+from stepsmith.data.models.layers import LAYERS
+from stepsmith.data.models.operations import OPERATIONS
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.sweep import parse_sweep
 from stepsmith.resources.base import Resources
@@ -81,6 +83,13 @@ def test_the_command_lines_page(shell, tmp_path):
 def test_the_clients_page(shell, capsys):
     exec(*blocks("client.md", "python"), {})
     assert "φ reaches" in capsys.readouterr().out
+
+
+def test_the_guide_to_own_models_uploads_one_and_lists_all_that_is_allowed(shell, capsys):
+    exec(blocks("own-model.md", "python")[0], {})
+    assert "'kind': 'keras'" in capsys.readouterr().out
+    listed = set(re.findall(r"`(\w+)`", PAGES["own-model.md"].read_text("utf-8")))
+    assert {re.sub("[23]D", "1D", name) for name in LAYERS} | set(OPERATIONS) <= listed
 
 
 def test_the_library_guide_runs_from_top_to_bottom(tmp_path, monkeypatch):

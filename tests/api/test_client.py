@@ -10,7 +10,7 @@ import pytest
 from stepsmith import Client
 from stepsmith.client import documents
 from stepsmith.errors import ServiceError
-from stepsmith_api.documents import DatasetDocument, JobDocument
+from stepsmith_api.documents import ImagesDocument, JobDocument, TableDocument
 from stepsmith_api.ranking import Setting, SweepDocument
 from stepsmith_api.routes.models import ModelDocument
 from stepsmith_api.routes.workers import WorkerDocument
@@ -117,9 +117,10 @@ def test_the_clients_types_have_the_servers_fields(database_url):
         documents.Job: JobDocument,
         documents.Sweep: SweepDocument,
         documents.Setting: Setting,
-        documents.Dataset: DatasetDocument,
         documents.Model: ModelDocument,
         documents.Worker: WorkerDocument,
     }
     for ours, theirs in pairs.items():
         assert get_type_hints(ours).keys() == theirs.model_fields.keys()
+    of_any_dataset = ImagesDocument.model_fields | TableDocument.model_fields
+    assert get_type_hints(documents.Dataset).keys() == of_any_dataset.keys()

@@ -249,3 +249,9 @@ def test_a_nested_model_that_is_called_for_inference_stays_so_in_training():
     x, noisy = keras.Input((50,)), keras.Sequential([layers.Dropout(0.5)])
     model = build_model(converted(keras.Model(x, noisy(x, training=False))).config, 0)
     assert np.all(model(np.ones((1, 50)), training=True) == 1)
+
+
+def test_the_outputs_activation_shows_through_a_reshape():
+    x = keras.Input((2,))
+    model = keras.Model(x, ops.squeeze(layers.Dense(1, "sigmoid")(x), -1))
+    assert converted(model).facts.output_activation == "sigmoid"

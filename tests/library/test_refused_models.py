@@ -234,6 +234,8 @@ def test_a_file_is_checked_before_keras_opens_it(tmp_path, monkeypatch):
         archive.writestr("config.json", json.dumps(REFUSED[0][0]))
     with pytest.raises(InputError, match="'Lambda'"):
         converted(path)
+    with pytest.raises(InputError, match="not a Keras 3 model"):
+        converted(path.rename(tmp_path / "model.h5"))
     path.write_bytes(b"\x89HDF\r\n\x1a\n")
     with pytest.raises(InputError, match="not a Keras 3 model"):
         converted(path)

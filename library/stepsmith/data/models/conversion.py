@@ -4,6 +4,7 @@ import json
 import sys
 import warnings
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from functools import reduce
@@ -49,6 +50,9 @@ def _keras() -> Any:
 def _loaded(path: Path) -> Any:
     if not path.is_file():
         raise InputError(f"there is no model file {str(path)[:200]!r}")
+    refusal = InputError(f"{path.name} is not a Keras 3 model; save one as model.keras")
+    if path.suffix != ".keras":  # Keras chooses its reader by the suffix
+        raise refusal
     try:
         with zipfile.ZipFile(path) as archive:
             size = archive.getinfo("config.json").file_size
@@ -56,16 +60,14 @@ def _loaded(path: Path) -> Any:
             config = json.loads(archive.read("config.json"))
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, RecursionError, ValueError):
-        raise InputError(
-            f"{path.name} is not a Keras 3 model; save one with model.save('model.keras')"
-        ) from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError):
+        raise refusal from None
     StoredModel.checked(config)  # before Keras imports or allocates anything for it
     keras = _keras()
     try:
         with python_seeded(0):
             return keras.saving.load_model(path, compile=False, safe_mode=True)
-    except (KeyError, OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
+    except Exception as error:  # a damaged file raises errors of many libraries
         raise InputError(f"Keras cannot load {path.name}: {str(error)[:300]}") from None
 
 

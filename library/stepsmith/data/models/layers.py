@@ -216,7 +216,7 @@ def _recurrent(gates: int, states: int, settings: Settings, x: Shape, **_: Any) 
         check_limit(steps, MAX_UNROLLED_STEPS, "unrolled steps in a layer")
     width = gates * units
     bias = (2, width) if gates == 3 and settings.get("reset_after", True) else (width,)
-    output = (BATCH, steps, units) if settings.get("return_sequences") else (BATCH, units)
+    output: Shape = (BATCH, steps, units) if settings.get("return_sequences") else (BATCH, units)
     return Sized(
         [output, *[(BATCH, units)] * states] if settings.get("return_state") else output,
         _with_bias(settings, (x[-1], width), (units, width), bias=bias),

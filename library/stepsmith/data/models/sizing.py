@@ -9,11 +9,13 @@ from stepsmith.data.models.facts import ModelFacts, ModelInput
 from stepsmith.data.models.graph import Call, Graph, Input, describe
 from stepsmith.data.models.layers import LAYERS
 from stepsmith.data.models.limits import check_limit
-from stepsmith.data.models.nodes import Ref, replaced
+from stepsmith.data.models.nodes import Ref, leaves, replaced
 from stepsmith.data.models.operations import OPERATIONS
-from stepsmith.data.models.settings import ACTIVATION_LAYERS, FUNCTIONS, Settings, about
+from stepsmith.data.models.settings import ACTIVATION_LAYERS, FUNCTIONS, Part, Settings, about
 from stepsmith.data.models.shapes import BATCH, Dims, Sized, floats_in, shown
 from stepsmith.errors import InputError
+
+_REARRANGING = ("Flatten", "Identity", "Reshape", "entry", "expand_dims", "reshape", "squeeze")
 
 
 class Sizes(NamedTuple):
@@ -117,10 +119,13 @@ def _activation(settings: Settings) -> str:
 
 
 def _last_function(graph: Graph) -> str:
-    last = graph.steps[graph.output.source]
+    """Layers that only rearrange the numbers after it do not count."""
+    last: Input | Call = graph.steps[graph.output.source]
+    while isinstance(last, Call) and last.layer.part.name in _REARRANGING:
+        last = graph.steps[next(leaves([last.args, last.kwargs], Ref)).source]
     if isinstance(last, Input):
         return "linear"
-    part = last.layer.part
+    part: Part = (last.layer.part.settings or {}).get("layer", last.layer.part)
     if part.name in (*FUNCTIONS, *ACTIVATION_LAYERS):
         return part.name.lower()
     return _activation(part.settings or {})
