@@ -1,5 +1,6 @@
 """Uploaded datasets and models. A row is written only once its file is whole in storage."""
 
+from collections import ChainMap
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -119,7 +120,12 @@ def _models_in(spec: dict[str, Any]) -> list[str]:
 
 
 DATASETS = Uploads(
-    "dataset", datasets, dataset_folder, _dataset_facts, _datasets_in, [*BUILT_IN, *BUILT_IN_TABLES]
+    "dataset",
+    datasets,
+    dataset_folder,
+    _dataset_facts,
+    _datasets_in,
+    ChainMap[str, Any](BUILT_IN, BUILT_IN_TABLES),
 )
 MODELS = Uploads("model", models, model_folder, ModelOutline.model_validate, _models_in)
 
