@@ -32,6 +32,9 @@ SLOWEST_FIRST = (
     "tests/released/",
     "tests/api/test_schemathesis",
     "tests/dashboard/",
+    "tests/library/test_xla",
+    "tests/library/test_training",
+    "tests/library/test_optimizer_safety",
     "tests/library/",
 )
 DATA_DIR = os.environ.get("STEPSMITH_DATA_DIR")

@@ -14,7 +14,12 @@ import psutil
 from tests.support.waiting import wait_until
 
 STEPSMITH = str(Path(sys.executable).with_name("stepsmith"))
-THREAD_COUNTS = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OPENBLAS_NUM_THREADS")
+THREAD_COUNTS = (
+    "TF_NUM_INTRAOP_THREADS",
+    "TF_NUM_INTEROP_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+)
 FULL_XLA = {"XLA_FLAGS": ""}
 """XLA optimises as it does for users, which the tests otherwise do not wait for."""
 
