@@ -104,7 +104,7 @@ class Feed:
                 return Update(document, start, start, None)
             series = {
                 name: read_series(connection, job_id, name, start.step, until)
-                for name in recipe_for(job.spec["task"]["kind"]).series
+                for name in recipe_for(job.spec["task"]["kind"]).series(job.spec["task"])
             }
         points = Metrics.of(series).model_dump_json()
         return Update(document, start, start._replace(step=until), points)

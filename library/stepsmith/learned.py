@@ -4,7 +4,7 @@ import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from pydantic import ValidationError
 
@@ -13,6 +13,8 @@ from stepsmith.core.phi import first_phi
 from stepsmith.data.images.catalog import BUILT_IN
 from stepsmith.data.images.preprocessing import ImageSource
 from stepsmith.data.ingest.layout import Folders
+from stepsmith.data.tables.built_in import BUILT_IN_TABLES
+from stepsmith.data.tables.reading import TableSource
 from stepsmith.errors import InputError, SpecError
 from stepsmith.formats.result import Result
 from stepsmith.formats.weights import Weights
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from stepsmith import torch_optimizer
     from stepsmith.kinds.few_shot.classifier import Classifier
     from stepsmith.kinds.few_shot.episodes import Episode
+    from stepsmith.kinds.table.predictor import Predictor
     from stepsmith.optimizers import LearnedOptimizer
 
 _THIS = "this φ"
@@ -39,7 +42,8 @@ _THIS = "this φ"
 class Learned:
     """The learned weights φ, as `load`, `pretrained` and `train` give them.
 
-    A few-shot φ has `adapt`, and an optimizer φ has `keras_optimizer` and `torch_optimizer`.
+    A table φ and a few-shot φ have `adapt`. An optimizer φ has `keras_optimizer` and
+    `torch_optimizer`.
 
     Attributes:
         phi: The arrays, by name.
@@ -67,15 +71,25 @@ class Learned:
         """
         paths.write_whole(Path(path), self._weights.to_bytes())
 
-    def adapt(self, images: Iterable[ImageSource], labels: Iterable[Hashable]) -> "Classifier":
-        """Train a classifier on a few examples.
+    @overload
+    def adapt(self, images: Iterable[ImageSource], labels: Iterable[Hashable]) -> "Classifier": ...
+
+    @overload
+    def adapt(
+        self, rows: TableSource = None, *, table_options: Mapping[str, Any] | None = None
+    ) -> "Predictor": ...
+
+    def adapt(self, *examples: Any, **named: Any) -> Any:
+        """Fit a model to a few examples: `adapt(rows)` for a table, or `adapt(images, labels)`.
 
         Args:
-            images: Paths, PIL images or arrays, of any size.
-            labels: One for each image, of any hashable type. There must be at least two classes.
+            *examples: `rows` are a path, a data frame or columns by name, with any number of
+                groups and of rows; leave them out if none is known. `images` are paths, PIL images
+                or arrays, of any size. `labels` has one for each image, of any hashable type, and
+                at least two classes.
+            **named: The same by name, and for a table `table_options`, as for `train`.
         """
-        classifier: Classifier = self._recipe("adapt").predictor(self._weights, images, labels)
-        return classifier
+        return self._recipe("adapt").predictor(self._weights, *examples, **named)
 
     def keras_optimizer(self, total_steps: int | None = None, **options: Any) -> "LearnedOptimizer":
         """φ as a Keras optimizer.
@@ -221,7 +235,7 @@ def pretrained() -> Learned:
 
 
 def _require_paths(datasets: Iterable[str], use: str) -> None:
-    if not all(name in BUILT_IN or is_path(name) for name in datasets):
+    if not all(name in (*BUILT_IN, *BUILT_IN_TABLES) or is_path(name) for name in datasets):
         raise InputError(
             "this φ was trained on your own data, and its file does not say where they are; "
             f'give their path, as in {use}("photos")'

@@ -46,7 +46,7 @@ def test_evolution_improves_on_the_untrained_rule(estimator):
 def test_meta_training_lowers_the_loss_and_records_every_step(make, method, outer):
     spec = make(method=method, outer={"optimizer": outer, "steps": 105, "validate_every": 25})
     trained = stepsmith.train(spec)
-    assert set(trained.metrics) == set(recipe_for(spec["task"]["kind"]).series)
+    assert set(trained.metrics) == set(recipe_for(spec["task"]["kind"]).series(spec["task"]))
     assert trained.metrics["loss"]["steps"] == list(range(1, 106))
     assert trained.metrics["validation_loss"]["steps"] == [25, 50, 75, 100, 105]
     loss = trained.metrics["loss"]["values"]

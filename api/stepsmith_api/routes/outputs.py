@@ -40,7 +40,7 @@ def get_metrics(
     ] = "extremes",
     format: Literal["json", "csv"] = "json",
 ) -> Response:
-    known = recipe_for(job.spec["task"]["kind"]).series
+    known = recipe_for(job.spec["task"]["kind"]).series(job.spec["task"])
     wanted = dict.fromkeys(",".join(names or known).split(","))
     for name in wanted:
         if name not in known:

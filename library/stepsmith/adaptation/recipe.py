@@ -9,10 +9,11 @@ from stepsmith.core.cores import items_at_once
 from stepsmith.errors import Problem
 from stepsmith.formats.weights import Header, Weights
 from stepsmith.resources.base import Resources
+from stepsmith.resources.naming import looked_up
 from stepsmith.spec.draft import Draft, clamp, if_valid
 from stepsmith.spec.estimators import MAX_DIFFERENTIATED_STEPS, BackpropSpec
 from stepsmith.spec.job import JobSpec
-from stepsmith.spec.models import frozen_blocks
+from stepsmith.spec.models import KerasSpec, ModelSpec, frozen_blocks
 from stepsmith.spec.outer import STEP_COUNT
 from stepsmith.training.recipe import Recipe, method_problems
 
@@ -42,7 +43,7 @@ class AdaptationRecipe(Recipe):
     def problems(
         self, spec: JobSpec, resources: Resources, earlier: Weights | None
     ) -> Iterator[Problem]:
-        if earlier and spec.model != earlier.header.model:
+        if earlier and not _is_same_model(spec.model, earlier.header, resources):
             yield Problem("model", "differs from the model of init_from; leave it out")
         # A job that trains may keep the start alone, and learn another rule.
         if not spec.outer.steps:
@@ -55,6 +56,13 @@ class AdaptationRecipe(Recipe):
             yield Problem("estimator.truncation", "applies to optimizer tasks only")
         if spec.evaluation.long_tasks:
             yield Problem("evaluation.long_tasks", "applies to optimizer tasks only")
+
+
+def _is_same_model(model: ModelSpec | None, earlier: Header, resources: Resources) -> bool:
+    """An own model has another name in each place that it is kept, and φ holds what it is."""
+    if model != earlier.model and isinstance(model, KerasSpec) and earlier.table:
+        return looked_up("model.id", resources.model, model.id).config == earlier.table.architecture
+    return model == earlier.model
 
 
 def size_evaluation(draft: Draft, **rules: tuple[int, int, int]) -> None:

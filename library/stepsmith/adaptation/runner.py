@@ -6,7 +6,6 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +15,9 @@ from stepsmith.adaptation.task import BASELINE_STEP_FACTOR, AdaptationFamily, Ad
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.executor import Item
 from stepsmith.core.parts import Part
-from stepsmith.core.phi import START
+from stepsmith.core.phi import START, without
 from stepsmith.core.randomness import generator
+from stepsmith.core.rule import Rule
 from stepsmith.core.runtime import compiled, tf
 from stepsmith.core.unroll import Carry, Unroll
 from stepsmith.formats.series import Metric
@@ -48,9 +48,11 @@ class Runs(NamedTuple):
         return float(score if metric.higher_is_better else -score), float(-loss)
 
 
-def items_for(part: Part, tasks: range, stops: Sequence[int], **how: Any) -> list[Item]:
-    """The arguments of `Runner.run` that cover these tasks."""
-    size = min(_MOST_TASKS_IN_AN_ITEM, math.ceil(len(tasks) / _FEWEST_ITEMS))
+def items_for(
+    part: Part, tasks: range, stops: Sequence[int], size: int | None = None, **how: Any
+) -> list[Item]:
+    """The arguments of `Runner.run` that cover these tasks, `size` at a time."""
+    size = size or min(_MOST_TASKS_IN_AN_ITEM, math.ceil(len(tasks) / _FEWEST_ITEMS))
     return [
         {"part": part, "first": first, "count": min(size, tasks.stop - first), "stops": [*stops]}
         | how
@@ -93,15 +95,18 @@ class _Kept:
 
 
 class Runner:
+    is_vectorised = False
+
     def __init__(
         self, spec: JobSpec, family: AdaptationFamily, on_progress: Callable[[], None]
     ) -> None:
         self._spec, self._family, self._on_progress = spec, family, on_progress
         self._untaught = family.untaught()
-        self._start = compiled(partial(AdaptationTask.start))
-        self._learned = _Stages(
-            Unroll(rule_for(spec.method), spec.method.inner_steps, take_readings=True)
+        unroll = self._unroll(rule_for(spec.method), spec.method.inner_steps, take_readings=True)
+        self._start: Callable[..., Any] = compiled(
+            lambda task, phi: unroll.each(lambda one: one.start(phi), task)
         )
+        self._learned = _Stages(unroll)
         self._classic: dict[str, _Stages] = {}
         self._kept, self._keeping = _Kept({}), threading.Lock()
 
@@ -115,24 +120,37 @@ class Runner:
         classic: dict[str, Any] | None = None,
         fresh: bool = False,
         keep: bool = False,
+        outputs: bool = False,
     ) -> NamedArrays:
         """Run tasks of a part, and score them after each number of steps in `stops`.
 
         The rule is φ's own, or `classic` gives another's `name`, `settings` and `rate`. It begins
         at φ's start, or with `fresh` at a random one. `keep` says that the start is needed again.
+        With `outputs`, the result holds the network's own, for each query.
         """
         # The start is taken apart from the steps, and each tensor passed to a graph costs time.
-        rule_phi = {name: value for name, value in phi.items() if not name.startswith(START)}
-        rule_phi = phi_for_rate_factor(classic["rate"]) if classic else rule_phi
-        rows = []
-        for index in range(first, first + count):
-            self._on_progress()
-            task, params = (
-                self._begin_fresh(part, index) if fresh else self._begin(phi, part, index, keep)
-            )
+        rule_phi = phi_for_rate_factor(classic["rate"]) if classic else without(START, phi)
+        details = ("outputs",) if outputs else ("curves/", "answers/") if part == "test" else ()
+
+        def run(task: AdaptationTask, params: list[Array]) -> NamedArrays:
             stages = self._stages_of(classic, task) if classic else self._learned
-            rows.append(stages.run(rule_phi, task, params, stops, in_detail=part == "test"))
+            return stages.run(rule_phi, task, params, stops, details)
+
+        return self._rows(run, phi, part, range(first, first + count), fresh, keep)
+
+    def _rows(
+        self, run: Any, phi: NamedArrays, part: Part, tasks: range, fresh: bool, keep: bool
+    ) -> NamedArrays:
+        """What `run` gives for each task and its θ₀."""
+        rows = []
+        for index in tasks:
+            self._on_progress()
+            begun = self._begin_fresh(part, index) if fresh else self._begin(phi, part, index, keep)
+            rows.append(run(*begun))
         return {name: np.stack([np.asarray(row[name]) for row in rows]) for name in rows[0]}
+
+    def _unroll(self, rule: Rule, steps: int, take_readings: bool = False) -> Unroll:
+        return Unroll(rule, steps, take_readings=take_readings, is_vectorised=self.is_vectorised)
 
     def _begin(self, phi: NamedArrays, part: Part, index: int, keep: bool) -> _Begun:
         if not keep:
@@ -157,7 +175,7 @@ class Runner:
         if key not in self._classic:
             rule = baseline_rule(classic["name"], classic["settings"], "constant", head)
             longest = BASELINE_STEP_FACTOR * max(self._spec.method.inner_steps, 1)
-            self._classic.setdefault(key, _Stages(Unroll(rule, longest)))
+            self._classic.setdefault(key, _Stages(self._unroll(rule, longest)))
         return self._classic[key]
 
 
@@ -175,22 +193,26 @@ class _Stages:
         task: AdaptationTask,
         params: list[Array],
         stops: Sequence[int],
-        in_detail: bool,
+        wanted: tuple[str, ...],
     ) -> NamedArrays:
-        """With `in_detail`, the curves and the answers of the last stage too."""
+        """The scores, and those details of the last stage whose names begin as in `wanted`."""
         carry, taken = self._first_carry(params), 0
         row: NamedArrays = {}
         for stop in stops:
             carry, scores, details = self._stage(phi, task, carry, np.array(stop - taken, np.int32))
             row |= {f"{stop}/{name}": value for name, value in scores.items()}
             taken = stop
-        return row | details if in_detail else row
+        return row | {name: value for name, value in details.items() if name.startswith(wanted)}
 
     def _advance_and_score(
         self, phi: NamedArrays, task: AdaptationTask, carry: Carry, steps: Array
     ) -> tuple[Carry, NamedArrays, NamedArrays]:
         carry, curves = self._unroll.advance(phi, task, carry, steps)
-        outputs = task.outputs(carry.params)
-        details = {f"curves/{name}": value for name, value in curves.items()}
-        details |= {f"answers/{name}": value for name, value in task.answers(outputs).items()}
-        return carry, task.scores_of(outputs), details
+        scores, details = self._unroll.each(_scored, task, carry.params)
+        return carry, scores, details | {f"curves/{name}": x for name, x in curves.items()}
+
+
+def _scored(task: AdaptationTask, params: list[Array]) -> tuple[NamedArrays, NamedArrays]:
+    outputs = task.outputs(params)
+    answers = {f"answers/{name}": value for name, value in task.answers(outputs).items()}
+    return task.scores_of(outputs), answers | {"outputs": outputs}

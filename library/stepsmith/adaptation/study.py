@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stepsmith.adaptation.judge import Judge
-from stepsmith.adaptation.runner import Runner, Runs, items_for, runs_from
+from stepsmith.adaptation.runner import Runner, items_for, runs_from
 from stepsmith.adaptation.task import AdaptationFamily
-from stepsmith.adaptation.tuning import Tuner
+from stepsmith.adaptation.tuning import Tested, Tuner
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Executor
 from stepsmith.core.unroll import Unroll
@@ -28,6 +28,14 @@ from stepsmith.training.study import Study, StudyInputs, Validation
 log = logging.getLogger(__name__)
 
 
+class Plan(NamedTuple):
+    """How φ or a baseline is tested."""
+
+    cost: float
+    """In tasks that φ runs."""
+    tested: Callable[[], Tested]
+
+
 class AdaptationStudy(Study):
     family: AdaptationFamily
 
@@ -40,24 +48,23 @@ class AdaptationStudy(Study):
             self._start_spec = spec.model_copy(update={"method": earlier.header.method})
         self.family, self.provenance = family_for(spec), Provenance()
         unroll = Unroll(rule_for(spec.method), spec.method.inner_steps, spec.method.second_order)
-        runner = Runner(spec, self.family, inputs.on_progress)
+        self.runner = runner = self._runner(spec, self.family, inputs)
 
         @cache
         def start_runner() -> Runner:
             if self._start_spec is spec:
                 return runner
-            return Runner(self._start_spec, family_for(self._start_spec), inputs.on_progress)
+            return self._runner(self._start_spec, family_for(self._start_spec), inputs)
 
-        estimator = Backprop(unroll, partial(self.family.sample, "train"), inputs.device)
         self.work = {
-            "estimate": estimator.estimate,
+            "estimate": self._estimator(unroll, inputs.device).estimate,
             "adapt": runner.run,
             "adapt_as_the_start_does": lambda phi, **item: start_runner().run(phi, **item),
         }
 
     def validate(self, executor: Executor, phi: NamedArrays) -> Validation:
         tasks, stops = range(self._spec.outer.validation_tasks), [self._spec.method.inner_steps]
-        results = executor.map("adapt", phi, items_for("validation", tasks, stops))
+        results = executor.map("adapt", phi, items_for("validation", tasks, stops, self._item_size))
         (runs,) = runs_from(list(results), stops)
         means: dict[str, float] = {
             name: float(runs.scores[name].mean(dtype=np.float32))
@@ -68,20 +75,12 @@ class AdaptationStudy(Study):
 
     def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:
         tasks, names = self._spec.evaluation.tasks, self._spec.baselines
-        tuners = {
-            name: Tuner(self._spec, self._metric, journal, phis["learned"], name)
-            for name in names
-            if name not in UNTUNED
-        }
-        untuned_tasks = tasks * (1 + len(names) - len(tuners))
-        journal.expect(untuned_tasks + sum(each.cost for each in tuners.values()))
+        plans = {name: self._plan(journal, name, phis) for name in ("learned", *names)}
+        journal.expect(sum(plan.cost for plan in plans.values()))
 
-        def tested(name: str) -> tuple[dict[str, Any], Runs]:
+        def tested(name: str) -> Tested:
             log.info("Testing %s", name)
-            if name in tuners:
-                return tuners[name].tuned_and_tested()
-            runs = self._untuned(journal, name, phis.get(name, phis["learned"]))
-            return {"steps": runs.steps}, runs
+            return plans[name].tested()
 
         judge, (_, learned) = self._judge(), tested("learned")
         baselines = [judge.compare(learned, name, *tested(name)) for name in names]
@@ -91,7 +90,24 @@ class AdaptationStudy(Study):
         if fresh := [x.label for x in result.baselines if x.name in FROM_A_FRESH_NETWORK]:
             yield f"With {listed(fresh)} the network starts at random, not at φ's learned start."
 
-    def _untuned(self, journal: Journal, name: str, phi: NamedArrays) -> Runs:
+    @property
+    def _item_size(self) -> int | None:
+        return None
+
+    def _runner(self, spec: JobSpec, family: AdaptationFamily, inputs: StudyInputs) -> Runner:
+        return Runner(spec, family, inputs.on_progress)
+
+    def _estimator(self, unroll: Unroll, device: str) -> Backprop:
+        return Backprop(unroll, partial(self.family.sample, "train"), device)
+
+    def _plan(self, journal: Journal, name: str, phis: Mapping[str, NamedArrays]) -> Plan:
+        phi = phis.get(name, phis["learned"])
+        if name == "learned" or name in UNTUNED:
+            return Plan(self._spec.evaluation.tasks, partial(self._untuned, journal, name, phi))
+        tuner = Tuner(self._spec, self._metric, journal, phi, name, self._item_size)
+        return Plan(tuner.cost, tuner.tuned_and_tested)
+
+    def _untuned(self, journal: Journal, name: str, phi: NamedArrays) -> Tested:
         """The test runs of φ, or of a baseline that has nothing to tune."""
         spec, work = self._spec, "adapt"
         if name == "start":
@@ -99,8 +115,9 @@ class AdaptationStudy(Study):
         stops = [0 if name == "no_inner_steps" else spec.method.inner_steps]
         sharing_the_start = set(spec.baselines) & set(FROM_THE_LEARNED_START)
         keep = bool(sharing_the_start) and name in ("learned", *sharing_the_start)
-        items = items_for("test", range(spec.evaluation.tasks), stops, keep=keep)
-        return runs_from(journal.run(name, work, phi, items, spec.evaluation.tasks), stops)[0]
+        items = items_for("test", range(spec.evaluation.tasks), stops, self._item_size, keep=keep)
+        (runs,) = runs_from(journal.run(name, work, phi, items, spec.evaluation.tasks), stops)
+        return {"steps": runs.steps}, runs
 
     def _judge(self) -> Judge:
         return Judge(self._metric)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stepsmith.adaptation.networks.base import HEAD, Network
 from stepsmith.core.arrays import Array, NamedArrays, Shape
-from stepsmith.core.losses import are_right, cross_entropy
+from stepsmith.core.losses import are_right, cross_entropy, mean
 from stepsmith.core.parts import Part
 from stepsmith.core.phi import START, start_of
 from stepsmith.core.randomness import generator
@@ -24,11 +24,13 @@ BASELINE_STEP_FACTOR = 10
 class Examples(NamedTuple):
     images: Array
     labels: Array
+    weights: Array | None = None
+    """Each example's share of the loss, with 0 for padding. By default all are alike."""
 
     def batch(self, batches: Array | None, step: Array) -> "Examples":
         if batches is None:
             return self
-        return Examples(*(tf.gather(array, batches[step]) for array in self))
+        return Examples(*(tf.gather(x, batches[step]) for x in (self.images, self.labels)))
 
 
 def draw_batches(
@@ -54,7 +56,7 @@ class AdaptationTask(NamedTuple):
 
     def start(self, phi: NamedArrays) -> tuple[list[Array], tuple[Array, Array, NamedArrays]]:
         start = start_of(phi)
-        params, support, fixed = self.network.begin(start, *self.support)
+        params, support, fixed = self.network.begin(start, self.support.images, self.support.labels)
         queries = self.network.through_frozen(start, self.queries.images, fixed)
         return params, (support, queries, fixed)
 
@@ -74,7 +76,7 @@ class AdaptationTask(NamedTuple):
         # A batch has its own statistics, but z describes the whole support set.
         context = self.context(params) if self.network.norm == "conditional_layer" else self.fixed
         outputs = self.network.logits(params, batch.images, context, own_statistics=True)
-        return self._loss(outputs, batch.labels)
+        return self._loss(outputs, batch)
 
     def objective(self, params: Sequence[Array]) -> tuple[Array, NamedArrays]:
         scores = self.score(params)
@@ -87,16 +89,16 @@ class AdaptationTask(NamedTuple):
         return self.scores_of(self.outputs(params))
 
     def scores_of(self, outputs: Array) -> NamedArrays:
-        loss = self._loss(outputs, self.queries.labels)
+        loss = self._loss(outputs, self.queries)
         scores = {"loss": loss, "diverged": ~tf.math.is_finite(loss)}
         if not self._is_regression:
             right = are_right(outputs, self.queries.labels)
-            scores["accuracy"] = tf.reduce_mean(tf.cast(right, outputs.dtype))
+            scores["accuracy"] = mean(tf.cast(right, outputs.dtype), self.queries.weights)
         return scores
 
     def answers(self, outputs: Array) -> NamedArrays:
-        """For each query of an episode. Its rival is the wrong class that scores highest."""
-        if self._is_regression:
+        """For each query of an image episode. Its rival is the wrong class that scores highest."""
+        if self._is_regression or self.queries.weights is not None:
             return {}
         labels = self.queries.labels
         is_own = tf.one_hot(labels, outputs.shape[-1], True, False)
@@ -114,10 +116,11 @@ class AdaptationTask(NamedTuple):
     def _is_regression(self) -> bool:
         return bool(tf.as_dtype(self.support.labels.dtype).is_floating)
 
-    def _loss(self, outputs: Array, labels: Array) -> Array:
-        if self._is_regression:
-            return tf.reduce_mean((outputs[:, 0] - labels) ** 2)
-        return cross_entropy(outputs, labels)
+    def _loss(self, outputs: Array, examples: Examples) -> Array:
+        if not self._is_regression:
+            return cross_entropy(outputs, examples.labels, examples.weights)
+        errors = outputs - tf.reshape(examples.labels, [-1, outputs.shape[-1]])
+        return mean(tf.reduce_mean(tf.square(errors), -1), examples.weights)
 
 
 class AdaptationFamily(TaskFamily, Protocol):

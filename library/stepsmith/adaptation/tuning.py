@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from stepsmith.adaptation.runner import Runs, items_for, runs_from
 from stepsmith.adaptation.task import BASELINE_STEP_FACTOR
@@ -17,6 +17,9 @@ from stepsmith.training.journal import Journal
 _FINALISTS = 3
 _STEP_COSTS = {"head": 0.02, "last_block": 0.1, "all": 0.4}
 """Roughly what an inner step costs, beside starting and scoring a task."""
+
+Tested: TypeAlias = tuple[dict[str, Any], Runs]
+"""The settings that tuning chose, and the test runs with them."""
 
 
 class Candidate(NamedTuple):
@@ -33,6 +36,9 @@ class Tuner:
     journal: Journal
     phi: NamedArrays
     baseline: str
+    """Its rule is that of the name's first word."""
+    item_size: int | None = None
+    work: str = "adapt"
 
     @property
     def cost(self) -> float:
@@ -42,16 +48,19 @@ class Tuner:
         tasks = _FINALISTS * len(self._play_off) + sizes.tasks
         return self._cost(tries, longest) + self._cost(tasks, longest / 2)
 
-    def tuned_and_tested(self) -> tuple[dict[str, Any], Runs]:
+    def tuned_and_tested(self) -> Tested:
         with self.journal.budget(self.cost):
-            best = self._tuned()
-            tests = range(self.spec.evaluation.tasks)
-            (runs,) = self._run(best.settings, best.rate, "test", tests, [best.steps])
+            return self.tested(self.tuned())
+
+    def tested(self, best: Candidate) -> Tested:
+        tests = range(self.spec.evaluation.tasks)
+        (runs,) = self._run(best.settings, best.rate, "test", tests, [best.steps])
         chosen = {"learning_rate": best.rate, "schedule": "constant", "steps": best.steps}
         layers = {} if self._is_fresh else {"adapt": self.spec.method.adapt}
         return chosen | best.settings | layers, runs
 
-    def _tuned(self) -> Candidate:
+    def tuned(self) -> Candidate:
+        """With its merit in the play-off."""
         variants = VARIANTS[self._rule]
         candidates = [
             self._tried(settings, rate)
@@ -64,13 +73,13 @@ class Tuner:
         if not self._is_fresh:  # A good start is often best left as it is.
             finalists.append(self._tried(variants[-1].settings, 10**LOWEST_EXPONENT))
 
-        def merit_in_play_off(each: Candidate) -> Merit:
+        def played_off(each: Candidate) -> Candidate:
             (runs,) = self._run(
                 each.settings, each.rate, "validation", self._play_off, [each.steps]
             )
-            return runs.merit(self.metric)
+            return each._replace(merit=runs.merit(self.metric))
 
-        return max(finalists, key=merit_in_play_off)
+        return max(map(played_off, finalists), key=lambda each: each.merit)
 
     def _searched(self, settings: dict[str, Any], first_exponent: float) -> list[float]:
         return [*search_rate(lambda rate: self._tried(settings, rate).merit, first_exponent)]
@@ -86,9 +95,10 @@ class Tuner:
         self, settings: dict[str, Any], rate: float, part: Part, tasks: range, stops: Sequence[int]
     ) -> list[Runs]:
         classic = {"name": self._rule, "settings": settings, "rate": rate}
-        items = items_for(part, tasks, stops, classic=classic, fresh=self._is_fresh, keep=True)
+        how: dict[str, Any] = {"classic": classic, "fresh": self._is_fresh, "keep": True}
+        items = items_for(part, tasks, stops, self.item_size, **how)
         cost = self._cost(len(tasks), stops[-1])
-        return runs_from(self.journal.run(self.baseline, "adapt", self.phi, items, cost), stops)
+        return runs_from(self.journal.run(self.baseline, self.work, self.phi, items, cost), stops)
 
     def _cost(self, tasks: int, steps: float) -> float:
         return tasks * (
@@ -97,7 +107,7 @@ class Tuner:
 
     @property
     def _rule(self) -> str:
-        return self.baseline.removesuffix("_finetune")
+        return self.baseline.partition("_")[0]
 
     @property
     def _is_fresh(self) -> bool:

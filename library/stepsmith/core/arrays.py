@@ -52,6 +52,10 @@ class Namespace(Protocol):
     def inverse_cholesky(self, x: Array) -> Array:
         """L⁻¹ for each x = L·Lᵀ of a batch; zeros for one that is not positive definite."""
 
+    def stop_gradient(self, x: Array) -> Array:
+        """Only meta-training differentiates a rule, so only its namespace need do anything."""
+        return x
+
     @property
     def scalars(self) -> "Namespace":
         """For what depends on the step's number alone, which an eager framework has as a float."""

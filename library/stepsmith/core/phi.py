@@ -9,10 +9,20 @@ from stepsmith.core.task import TaskFamily
 
 START = "start/"
 """What the names of θ₀'s tensors begin with."""
+CONSTANT = "constant/"
+"""And those of tensors that a weights file holds beside φ, which the outer steps do not change."""
 
 
 def start_of(phi: NamedArrays) -> NamedArrays:
-    return {name.removeprefix(START): phi[name] for name in phi if name.startswith(START)}
+    return under(START, phi)
+
+
+def under(prefix: str, phi: NamedArrays) -> NamedArrays:
+    return {name.removeprefix(prefix): phi[name] for name in phi if name.startswith(prefix)}
+
+
+def without(prefix: str | tuple[str, ...], phi: NamedArrays) -> NamedArrays:
+    return {name: value for name, value in phi.items() if not name.startswith(prefix)}
 
 
 def first_phi(rule: Rule, seed: int, family: TaskFamily | None = None) -> NamedArrays:

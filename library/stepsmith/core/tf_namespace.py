@@ -31,6 +31,7 @@ class _TensorFlowNamespace(Namespace):
     sigmoid = staticmethod(tf.sigmoid)
     sqrt = staticmethod(tf.sqrt)
     stack = staticmethod(tf.stack)
+    stop_gradient = staticmethod(tf.stop_gradient)
     sum = staticmethod(tf.reduce_sum)
     tanh = staticmethod(tf.tanh)
     transpose = staticmethod(tf.transpose)

@@ -1,16 +1,19 @@
 """The only inner loop: training, validation, baselines and `adapt` all run it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.rule import Rule, Signal
-from stepsmith.core.runtime import tf, xp
+from stepsmith.core.runtime import compiled, tf, xp
 from stepsmith.core.task import Task
+from stepsmith.core.vectorising import over_tasks
 
 T = TypeVar("T", bound=Task)
+R = TypeVar("R")
 
 
 class Carry(NamedTuple):
@@ -31,13 +34,28 @@ class Unroll:
     """Whether the curves hold the step size and the readings of the rule and the task."""
     tells_length: bool | Array = True
     """If not, a rule that can do without the length reads 0 in its place."""
+    is_vectorised: bool = False
+    """Whether a task, θ, the state and the curves all have many tasks on their first axis."""
+
+    def vectorised(self) -> "Unroll":
+        return replace(self, is_vectorised=True)
+
+    def each(self, function: Callable[..., R], *arguments: Any) -> R:
+        """`function` is written for one task."""
+        return over_tasks(function, *arguments) if self.is_vectorised else function(*arguments)
 
     def start(self, phi: NamedArrays, task: T) -> tuple[T, Carry]:
-        params, arrays = task.start(phi)
+        params, arrays = self.each(lambda one: one.start(phi), task)
         return task.prepared(arrays), self.first_carry(params)
 
     def first_carry(self, params: list[Array]) -> Carry:
-        return Carry(params, self.rule.initial_state(xp, params), tf.constant(0))
+        state = self.each(partial(self.rule.initial_state, xp), params)
+        return Carry(params, state, tf.constant(0))
+
+    def objective(self, task: Task, params: list[Array]) -> tuple[Array, NamedArrays]:
+        """The task's, or its mean over the tasks."""
+        found: tuple[Array, NamedArrays] = self.each(type(task).objective, task, params)
+        return tf.nest.map_structure(tf.reduce_mean, found) if self.is_vectorised else found
 
     def advance(
         self, phi: NamedArrays, task: Task, carry: Carry, steps: int | Array
@@ -54,7 +72,7 @@ class Unroll:
             for _ in range(steps):
                 carry, point = self._step(phi, task, carry)
                 points.append(point)
-            return carry, {name: tf.stack([point[name] for point in points]) for name in points[0]}
+            return carry, {name: tf.stack([x[name] for x in points], -1) for name in points[0]}
 
         def body(
             index: Array, carry: Carry, curves: NamedArrays
@@ -66,12 +84,13 @@ class Unroll:
                 {name: curves[name].write(index, point[name]) for name in curves},
             )
 
-        names = ["loss", *self._readings(task, carry, carry.params)]
+        dtype, shape = carry.params[0].dtype, carry.params[0].shape[: int(self.is_vectorised)]
         empty = {
-            name: tf.TensorArray(carry.params[0].dtype, steps, element_shape=()) for name in names
+            name: tf.TensorArray(dtype, steps, element_shape=shape)
+            for name in self._curve_names(task, carry)
         }
         _, carry, curves = tf.while_loop(lambda index, *_: index < steps, body, (0, carry, empty))
-        return carry, {name: curve.stack() for name, curve in curves.items()}
+        return carry, {name: tf.transpose(curve.stack()) for name, curve in curves.items()}
 
     def advance_in_bins(
         self, phi: NamedArrays, task: Task, carry: Carry, steps: Array, bins: int
@@ -80,7 +99,7 @@ class Unroll:
 
         Their size is then fixed, which XLA needs, and one compiled loop serves every horizon.
         """
-        names = ["loss", *self._readings(task, carry, carry.params)]
+        names = self._curve_names(task, carry)
         dtype, end = carry.params[0].dtype, carry.steps_taken + steps
 
         def body(carry: Carry, sums: Array) -> tuple[Carry, Array]:
@@ -107,7 +126,22 @@ class Unroll:
         )
         return carry
 
-    def _step(self, phi: NamedArrays, task: Task, carry: Carry) -> tuple[Carry, NamedArrays]:
+    @cached_property
+    def _step(self) -> Callable[[NamedArrays, Task, Carry], tuple[Carry, NamedArrays]]:
+        # Vectorising takes long to trace, so the steps of a run share one trace.
+        return compiled(self._step_of_many) if self.is_vectorised else self._step_of_one
+
+    def _step_of_many(
+        self, phi: NamedArrays, tasks: Task, carry: Carry
+    ) -> tuple[Carry, NamedArrays]:
+        def step(task: Task, params: list[Array], state: NamedArrays) -> Any:
+            after, point = self._step_of_one(phi, task, Carry(params, state, carry.steps_taken))
+            return after.params, after.state, point
+
+        params, state, point = over_tasks(step, tasks, carry.params, carry.state)
+        return Carry(params, state, carry.steps_taken + 1), point
+
+    def _step_of_one(self, phi: NamedArrays, task: Task, carry: Carry) -> tuple[Carry, NamedArrays]:
         with tf.GradientTape() as tape:
             tape.watch(carry.params)
             loss = task.loss(carry.params, carry.steps_taken)
@@ -127,6 +161,12 @@ class Unroll:
         params, state = self.rule.update(xp, phi, carry.state, carry.params, signal)
         after = Carry(params, state, carry.steps_taken + 1)
         return after, {"loss": loss, **self._readings(task, after, carry.params)}
+
+    def _curve_names(self, task: Task, carry: Carry) -> list[str]:
+        def readings(task: Task, params: list[Array], state: NamedArrays) -> NamedArrays:
+            return self._readings(task, Carry(params, state, carry.steps_taken), params)
+
+        return ["loss", *self.each(readings, task, carry.params, carry.state)]
 
     def _readings(self, task: Task, after: Carry, before: Sequence[Array]) -> NamedArrays:
         if not self.take_readings:

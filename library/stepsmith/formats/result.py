@@ -76,6 +76,8 @@ class Protocol(Document):
     """Whether the test classes may be new, though that cannot be shown. A caveat says why."""
     test_examples: int | None
     """The images that few-shot test episodes are drawn from."""
+    test_groups: int | None = None
+    """The new groups of a table that the test tasks are drawn from. Intervals are over these."""
     split_digest: str
     tuning_tasks: int
     weights_step: int
@@ -121,6 +123,15 @@ class Table(Document):
     rows: list[list[str]]
 
 
+class Predictions(Document):
+    """Some test rows of a table job, in the target's own units. The lists have an entry a row."""
+
+    target: str
+    groups: list[str]
+    true: list[Figure] | list[str]
+    predicted: list[Figure] | list[str]
+
+
 _OF_0_1_0 = (
     "This result was made by stepsmith 0.1.0, whose intervals and verdicts were too confident on "
     "small datasets, and which stated the first loss of a run that diverged. "
@@ -134,6 +145,9 @@ class Result(Comparison):
     protocol: Protocol
     long_horizon: Comparison | None = None
     """An optimizer's runs at ten times the horizon, with the baselines tuned again."""
+    predictions: Predictions | None = None
+    error_unit: str = ""
+    """What a table's squared error is a multiple of."""
     caveats: list[str] = [_OF_0_1_0]
     """What a reader must know beside the figures. Only results of 0.1.0 were stored without any."""
 

@@ -10,6 +10,8 @@ from pydantic import BaseModel, BeforeValidator, Field, SerializeAsAny, Validati
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.images.seen import SeenDataset
+from stepsmith.data.tables.encoding import Encoding
+from stepsmith.data.tables.groups import Cuts
 from stepsmith.errors import WeightsError
 from stepsmith.formats import tensor_file
 from stepsmith.formats.upgrades import spec_version, upgraded_weights
@@ -22,6 +24,16 @@ from stepsmith.spec.models import ModelSpec
 _KIND = "weights"
 
 
+class TableHeader(BaseModel):
+    """How φ reads a table's rows."""
+
+    encoding: Encoding
+    group: str
+    cuts: Cuts
+    architecture: dict[str, Any] | None = None
+    """The configuration of the user's own model."""
+
+
 class Header(BaseModel):
     """All that it takes to use φ. It is shaped like a spec, so the same upgrades serve both."""
 
@@ -32,13 +44,16 @@ class Header(BaseModel):
     method: Annotated[SerializeAsAny[MethodSpec], BeforeValidator(parse_method)]
     preprocessing: Preprocessing | None
     """None for a task without images."""
+    table: TableHeader | None = None
 
     @classmethod
-    def of(cls, spec: JobSpec, preprocessing: Preprocessing | None) -> "Header":
+    def of(
+        cls, spec: JobSpec, preprocessing: Preprocessing | None, table: TableHeader | None = None
+    ) -> "Header":
         fields = spec.model_dump(
             include={"task": {"kind"}, "seed": True, "model": True, "method": True}
         )
-        return cls(**fields, preprocessing=preprocessing)
+        return cls(**fields, preprocessing=preprocessing, table=table)
 
     @property
     def kind(self) -> str:

@@ -16,6 +16,10 @@ LABELS = {
     "adam_finetune": "fine-tuning with Adam",
     "adafactor_finetune": "fine-tuning with Adafactor",
     "no_inner_steps": "taking no inner steps",
+    "pooled": "one pooled model",
+    "pooled_finetune": "fine-tuning the pooled model",
+    "trees": "corrected boosted trees",
+    "support_mean": "the support rows' average",
 }
 _COMPARED = {
     "better": "better than",
@@ -23,6 +27,7 @@ _COMPARED = {
     "worse": "worse than",
 }
 _LOG = "log10_"
+_MOST_NAMES = 10
 
 
 def summary(result: "Result") -> str:
@@ -78,6 +83,12 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def some_of(names: Sequence[object]) -> str:
+    """Users' own words, quoted and cut short."""
+    shown = [repr(str(name)[:40]) for name in names[:_MOST_NAMES]]
+    return listed(shown + [f"{len(names) - len(shown):,} more"] * (len(names) > len(shown)))
+
+
 def _achievement(result: "Result") -> str:
     metric, learned = result.metric, result.learned
     if metric == "accuracy":
@@ -85,11 +96,15 @@ def _achievement(result: "Result") -> str:
     if not math.isfinite(learned.mean):
         return f"φ reaches no {name_of(metric)}"
     final = "final " if metric.startswith(_LOG) and "final" not in metric else ""
-    where = " where it does not diverge" if learned.diverged else ""
+    where = f" times {result.error_unit}" if result.error_unit else ""
+    where += f" on {_tested_on(result)}" if result.protocol.test_groups else ""
+    where += " where it does not diverge" if learned.diverged else ""
     return f"φ reaches a {final}{name_of(metric)} of {_figure(metric, learned.mean)}{where}"
 
 
 def _tested_on(result: "Result") -> str:
+    if groups := result.protocol.test_groups:
+        return f"{groups:,} new groups"
     if result.protocol.classes_in_doubt:
         return "classes that it may have met before"
     return "new classes" if result.protocol.unseen_classes else "new images of the training classes"

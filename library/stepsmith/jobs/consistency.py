@@ -25,6 +25,9 @@ def _problems(spec: JobSpec, resources: Resources) -> Iterator[Problem]:
     if kind not in (fits := [name for name, each in KINDS.items() if each.roles & method.roles]):
         cause = f"{method.kind} needs a task of kind {' or '.join(fits)}, not {kind}"
         yield Problem("method.kind", cause)
+    for other, recipe in KINDS.items():
+        if other != kind and (unfit := [x for x in spec.baselines if x in recipe.own_baselines]):
+            yield Problem("evaluation.baselines", f"{unfit[0]} needs a task of kind {other}")
     earlier = earlier_weights(spec.init_from, resources)
     if earlier and earlier.header.kind != kind:
         yield Problem("init_from", f"is the φ of a {earlier.header.kind} task, not {kind}")

@@ -4,10 +4,12 @@ from stepsmith.errors import InputError
 from stepsmith.kinds.few_shot.recipe import FewShotRecipe
 from stepsmith.kinds.optimizer.recipe import OptimizerRecipe
 from stepsmith.kinds.sinusoid.recipe import SinusoidRecipe
+from stepsmith.kinds.table.recipe import TableRecipe
 from stepsmith.training.recipe import Recipe
 
 KINDS: dict[str, Recipe] = {
     "few_shot": FewShotRecipe(),
+    "table": TableRecipe(),
     "sinusoid": SinusoidRecipe(),
     "optimizer": OptimizerRecipe(),
 }

@@ -1,10 +1,12 @@
 """Look up what a spec names, and say what weights and results may call it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from stepsmith.data.images.catalog import BUILT_IN
+from stepsmith.data.tables.built_in import BUILT_IN_TABLES
 from stepsmith.errors import InputError, Problem, SpecError, WeightsError
 from stepsmith.formats.weights import Weights
 from stepsmith.resources.base import PRETRAINED, Resources
@@ -24,7 +26,7 @@ def earlier_weights(init_from: str | None, resources: Resources) -> Weights | No
 
 def shared_name(dataset: str, place: int) -> str:
     """What weights and results call a spec's dataset. They are shared, and a path is private."""
-    is_public = dataset in BUILT_IN or _SERVICE_ID.fullmatch(dataset)
+    is_public = dataset in (*BUILT_IN, *BUILT_IN_TABLES) or _SERVICE_ID.fullmatch(dataset)
     return dataset if is_public else f"{LOCAL_DATASET} {place + 1}"
 
 
@@ -46,7 +48,13 @@ def with_shared_model(spec: JobSpec) -> JobSpec:
 
 
 def looked_up(field: str, look_up: Callable[[str], T], name: str) -> T:
-    try:
+    with blamed_on(field):
         return look_up(name)
+
+
+@contextmanager
+def blamed_on(field: str) -> Iterator[None]:
+    try:
+        yield
     except (InputError, WeightsError) as error:
         raise SpecError(Problem(field, str(error))) from None

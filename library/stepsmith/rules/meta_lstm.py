@@ -32,7 +32,7 @@ class MetaLstm(Rule):
     def initial_phi(self, rng: np.random.Generator, shapes: Sequence[Shape]) -> NamedArrays:
         spec = self._spec
         x_size = spec.hidden_size or _INPUTS
-        biases = len(shapes) if spec.gate_bias == "per_tensor" else 1
+        biases = 1 if spec.gate_bias == "shared" else len(shapes)
         # Small weights and a forget gate near 1: the untrained rule is gradient descent.
         phi = {
             "gates/from_x": rng.uniform(-0.01, 0.01, (2, x_size)),
@@ -40,6 +40,8 @@ class MetaLstm(Rule):
             "gates/from_previous": np.zeros((2, 1)),
             "gates/bias": np.repeat([[spec.forget_bias], [spec.input_bias]], biases, axis=1),
         }
+        if spec.gate_bias == "per_step":
+            phi["gates/step_bias"] = np.zeros((spec.inner_steps, 2 * biases))
         if spec.hidden_size:
             phi["lstm/kernel"], phi["lstm/bias"] = lstm_weights(rng, _INPUTS, spec.hidden_size)
         if spec.candidate == "learned":
@@ -68,12 +70,15 @@ class MetaLstm(Rule):
     ) -> tuple[list[Array], NamedArrays]:
         theta = to_row(xp, params)
         gradient = to_row(xp, signal.gradients) * self._spec.gradient_scale
-        x, new_state = self._read(xp, phi, state, signal.loss, gradient)
+        read = signal.loss, gradient
+        if not self._spec.second_order_gates:  # The slope of log |∇| is huge wherever ∇ is small.
+            read = xp.stop_gradient(signal.loss), xp.stop_gradient(gradient)
+        x, new_state = self._read(xp, phi, state, *read)
         new_state["gates"] = xp.sigmoid(
             xp.matmul(phi["gates/from_x"], x)
             + phi["gates/from_theta"] * theta
             + phi["gates/from_previous"] * state["gates"]
-            + self._gate_bias(xp, phi["gates/bias"], params)
+            + self._gate_bias(xp, phi, params, signal.step)
         )
         f, i = xp.split(new_state["gates"], [1], 0)
         if self._spec.candidate == "gradient":
@@ -107,9 +112,18 @@ class MetaLstm(Rule):
         h, c = lstm_step(xp, kernel, bias, gradient_pair, state["lstm_h"], state["lstm_c"])
         return h, {"lstm_h": h, "lstm_c": c}
 
-    def _gate_bias(self, xp: Namespace, bias: Array, params: Sequence[Array]) -> Array:
+    def _gate_bias(
+        self, xp: Namespace, phi: NamedArrays, params: Sequence[Array], t: Array
+    ) -> Array:
+        bias = phi["gates/bias"]
         if self._spec.gate_bias == "shared":
             return bias
+        if self._spec.gate_bias == "per_step":
+            # Steps beyond those that φ was trained for repeat its last.
+            steps = phi["gates/step_bias"].shape[0]
+            distances = xp.abs(xp.array([[*range(1, steps + 1)]], t.dtype) - xp.minimum(t, steps))
+            is_now = xp.maximum(1 - distances, 0.0)
+            bias = bias + xp.reshape(xp.matmul(is_now, phi["gates/step_bias"]), (2, -1))
         sizes = [math.prod(theta.shape) for theta in params]
         sizes[-1] += row_length([tuple(theta.shape) for theta in params]) - sum(sizes)
         columns = xp.split(bias, range(1, len(sizes)), 1)

@@ -44,8 +44,10 @@ class MetaLstmSpec(MethodSpec):
     """Units of the LSTM that reads loss and gradient. With 0, the gates read them directly."""
     candidate: Literal["gradient", "learned"] = "gradient"
     """What enters the cell: minus the gradient, or a learned function of it."""
-    gate_bias: Literal["per_tensor", "shared"] = "per_tensor"
-    """Whether each tensor has gate biases of its own."""
+    gate_bias: Literal["per_tensor", "per_step", "shared"] = "per_tensor"
+    """Whether each tensor has gate biases of its own. With `per_step`, it has them at each step."""
+    second_order_gates: bool = True
+    """With `false`, `second_order` covers the candidate alone, and not what the gates read."""
     forget_bias: Number = Field(5.0, ge=-20, le=20)
     """Where the forget gate's bias starts."""
     input_bias: Number = Field(-1.0, ge=-20, le=20)

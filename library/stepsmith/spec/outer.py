@@ -18,7 +18,12 @@ BaselineName = Literal[
     "adam_finetune",
     "adafactor_finetune",
     "no_inner_steps",
+    "pooled",
+    "pooled_finetune",
+    "trees",
+    "support_mean",
 ]
+FOR_TABLES = ("pooled", "pooled_finetune", "trees", "support_mean")
 FROM_A_FRESH_NETWORK = ("adam", "adafactor", "muon")
 FROM_THE_LEARNED_START = ("adam_finetune", "adafactor_finetune", "no_inner_steps")
 UNTUNED = ("untrained", "start", "no_inner_steps")
@@ -38,6 +43,8 @@ class OuterSpec(Section):
     """The optimizer's other arguments, such as `beta_1`."""
     learning_rate: Number | None = Field(0.003, gt=0)
     """The outer rate. `null` is Adafactor's relative step."""
+    rule_rate_factor: Number = Field(1.0, gt=0)
+    """Multiplies the steps of the rule's weights, which may need larger ones than a start."""
     schedule: Schedule = "cosine"
     """How the rate changes over the steps. `linear` warms up, then falls to zero."""
     clip_norm: Number | None = Field(1.0, gt=0)
@@ -45,7 +52,7 @@ class OuterSpec(Section):
     steps: Steps = 2000
     """Updates of φ. With 0, the job only evaluates the φ of `init_from`."""
     meta_batch: Integer = Field(1, ge=1, le=256)
-    """Tasks whose meta-gradients are averaged in a step. They run at once, on all cores."""
+    """Tasks whose meta-gradients are averaged in a step. They run at once."""
     checkpoint_every: Integer = Field(200, ge=1)
     """Steps between checkpoints. A new best φ and a stop make one too."""
     validate_every: Integer = Field(default_factory=_a_tenth_of_the_steps, ge=1)

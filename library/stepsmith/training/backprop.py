@@ -31,6 +31,6 @@ def differentiated(
         if carry is None:  # θ₀ may be part of φ, so the start belongs under the tape
             task, carry = unroll.start(phi, task)
         end, _ = unroll.advance(phi, task, carry, steps)
-        objective, reported = task.objective(end.params)
+        objective, reported = unroll.objective(task, end.params)
     # No `unconnected_gradients`: a tensor of φ that is cut off from the loss must fail loudly.
     return Estimate(objective, tape.gradient(objective, phi), reported), end

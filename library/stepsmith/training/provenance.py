@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from stepsmith.data.images.dataset import Dataset, split_digest
 from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.images.seen import SeenDataset
+from stepsmith.formats.weights import TableHeader
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Provenance:
     classes_in_doubt: bool = False
     test_examples: int | None = None
     caveats: list[str] = field(default_factory=list)
+    table: TableHeader | None = None
+    test_groups: int | None = None
 
     @classmethod
     def of_images(

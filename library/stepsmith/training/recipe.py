@@ -28,7 +28,8 @@ class Recipe(ABC):
     """A method fits if it has one of these."""
     takes_keras_model: ClassVar[bool] = False
     """Whether `model` can be the user's own."""
-    series: ClassVar[tuple[str, ...]] = ("loss", "gradient_norm", "validation_loss")
+    own_baselines: ClassVar[tuple[str, ...]] = ()
+    """Those that no other kind has."""
     uses: ClassVar[tuple[str, ...]] = ("evaluate",)
     """The methods of `Learned` that its φ has, the main one first."""
     usage: ClassVar[str] = "print(learned.evaluate().summary)"
@@ -53,6 +54,11 @@ class Recipe(ABC):
 
     @abstractmethod
     def study(self, inputs: "StudyInputs") -> "Study": ...
+
+    def series(self, task: Mapping[str, Any]) -> tuple[str, ...]:
+        if self.metric(task).score == "accuracy":
+            return "loss", "gradient_norm", "accuracy", "validation_loss", "validation_accuracy"
+        return "loss", "gradient_norm", "validation_loss"
 
     def scored(self, spec: Mapping[str, Any], seeds: Sequence[int]) -> Any:
         """What decides the validation and test tasks. Only jobs that agree in it are ranked."""
@@ -80,7 +86,7 @@ class Recipe(ABC):
         """The fields that `Learned.evaluate` keeps when it is given the arguments in `changed`."""
         return dict(task)
 
-    def predictor(self, weights: Weights, *examples: Any) -> Any:
+    def predictor(self, weights: Weights, *examples: Any, **named: Any) -> Any:
         """What `Learned.adapt` returns, for a kind that has that among its `uses`."""
         raise NotImplementedError
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Threads
+from stepsmith.core.phi import CONSTANT, without
 from stepsmith.core.runtime import device_name, tf
 from stepsmith.errors import DivergedError
 from stepsmith.formats.checkpoint import Best, TrainingState
@@ -56,8 +57,9 @@ class Run:
                 StudyInputs(spec, self._metric, resources, earlier, self._device, self._on_progress)
             )
         self._executor = Threads(study.work, self._device, self._on_progress)
-        self.trainer = Trainer(spec, study.family, self._executor, earlier)
-        self._header = Header.of(with_shared_model(spec), study.provenance.preprocessing)
+        self.trainer = Trainer(spec, study, self._executor, earlier)
+        shared, provenance = with_shared_model(spec), study.provenance
+        self._header = Header.of(shared, provenance.preprocessing, provenance.table)
         self._sound_weight = rule_for(spec.method).largest_sound_weight
         self._latest: TrainingState | None = None
         self._start_competes = bool(spec.init_from) or study.has_usable_start
@@ -67,6 +69,7 @@ class Run:
         outer, began = self._spec.outer, time.monotonic()
         with tf.device(self._device):
             state = previous = state or self.trainer.initial_state()
+            _ = self._constants  # A checkpoint needs them, and one at a stop cannot wait for them.
             if outer.steps:
                 log.info("Training from step %d to %d on %s", state.step, outer.steps, self._device)
             try:
@@ -102,13 +105,14 @@ class Run:
             unseen_classes=provenance.unseen_classes,
             classes_in_doubt=provenance.classes_in_doubt,
             test_examples=provenance.test_examples,
+            test_groups=provenance.test_groups,
             split_digest=provenance.split_digest,
             tuning_tasks=sizes.tuning_tasks,
             weights_step=weights.metadata.step,
             gained_nothing=began_whole and kept_start,
         )
         phis = {"learned": (state.best or state).phi, "untrained": self.trainer.untrained_phi()}
-        phis |= {"start": earlier.phi} if earlier else {}
+        phis |= {"start": without(CONSTANT, earlier.phi)} if earlier else {}
         result = Result(
             **self._compare(state, phis),
             metric=self._metric.name,
@@ -153,8 +157,12 @@ class Run:
             step=chosen.step,
             versions=_VERSIONS,
         )
-        phi = {name: np.asarray(value) for name, value in chosen.phi.items()}
+        phi = {name: np.asarray(value) for name, value in (chosen.phi | self._constants).items()}
         return Weights(phi, self._header, metadata)
+
+    @cached_property
+    def _constants(self) -> NamedArrays:
+        return self.study.constants(self._executor)
 
     def _shared_spec(self) -> dict[str, Any]:
         """Weights are passed around, so they hold no local path."""

@@ -44,10 +44,16 @@ class Validation(NamedTuple):
 class Study(ABC):
     has_usable_start = False
     """Whether φ is worth keeping before any training. That of `init_from` always is."""
+    estimates_whole_batches = False
+    """Whether one `estimate` covers a meta-batch, from its first task's index on."""
     family: TaskFamily
     provenance: Provenance
     work: Work
     """Its `estimate` is an estimator's. The other items are for `validate` and `compare`."""
+
+    def constants(self, executor: Executor) -> NamedArrays:
+        """What the weights file holds beside φ. Their names begin with `CONSTANT`."""
+        return {}
 
     @abstractmethod
     def validate(self, executor: Executor, phi: NamedArrays) -> Validation:

@@ -8,10 +8,9 @@ import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.executor import Executor
-from stepsmith.core.phi import START, first_phi
+from stepsmith.core.phi import CONSTANT, START, first_phi, without
 from stepsmith.core.rule import Signal
 from stepsmith.core.runtime import compiled, tf, xp
-from stepsmith.core.task import TaskFamily
 from stepsmith.formats.checkpoint import TrainingState
 from stepsmith.formats.weights import Weights
 from stepsmith.rules import classic_rule, rule_for
@@ -19,6 +18,7 @@ from stepsmith.rules.base import schedule_factor
 from stepsmith.spec import JobSpec
 from stepsmith.spec.methods import has_same_phi
 from stepsmith.training.estimator import Estimate
+from stepsmith.training.study import Study
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,11 @@ class Step(NamedTuple):
 
 class Trainer:
     def __init__(
-        self, spec: JobSpec, family: TaskFamily, executor: Executor, earlier: Weights | None = None
+        self, spec: JobSpec, study: Study, executor: Executor, earlier: Weights | None = None
     ) -> None:
-        self._spec, self._family, self._executor, self._earlier = spec, family, executor, earlier
+        self._spec, self._executor, self._earlier = spec, executor, earlier
+        self._family = study.family
+        self._estimates = 1 if study.estimates_whole_batches else spec.outer.meta_batch
         # Under the same seed, a job that extends another must not draw its tasks again.
         self._first_task = 1 + (zlib.crc32(earlier.to_bytes()) if earlier else 0)
         outer = spec.outer
@@ -52,16 +54,16 @@ class Trainer:
             keeps_rule = has_same_phi(self._spec.method, earlier.header.method)
             if not keeps_rule:
                 log.warning("The method differs from that of init_from: only its start is kept")
-            phi |= {k: v for k, v in earlier.phi.items() if keeps_rule or k.startswith(START)}
+            learned = without(CONSTANT, earlier.phi)
+            phi |= {k: v for k, v in learned.items() if keeps_rule or k.startswith(START)}
         phi = {name: tf.constant(phi[name], tf.float32) for name in sorted(phi)}
         return TrainingState(0, phi, self._outer_rule.initial_state(xp, list(phi.values())))
 
     def step(self, state: TrainingState) -> Step:
         step = state.step + 1
-        size = self._spec.outer.meta_batch
-        first = self._first_task + state.step * size
-        memories = state.memories or ({},) * size
-        items = [{"index": first + place, "memory": memories[place]} for place in range(size)]
+        first = self._first_task + state.step * self._spec.outer.meta_batch
+        memories = state.memories or ({},) * self._estimates
+        items = [{"index": first + place, "memory": each} for place, each in enumerate(memories)]
         estimates, memories = zip(*self._executor.map("estimate", state.phi, items), strict=True)
         phi, outer_state, points, largest_weight = self._apply(
             state.phi, state.outer_state, list(estimates), np.float32(step)
@@ -84,6 +86,11 @@ class Trainer:
         values, outer_state = self._outer_rule.update(
             xp, {}, outer_state, [phi[name] for name in names], Signal(gradients, t, scale=scale)
         )
+        if outer.rule_rate_factor != 1:
+            values = [
+                new if name.startswith(START) else old + outer.rule_rate_factor * (new - old)
+                for name, old, new in zip(names, map(phi.get, names), values, strict=True)
+            ]
         loss = tf.exp(estimate.objective) if self._family.objective_is_log else estimate.objective
         points = {"loss": loss, "gradient_norm": norm, **estimate.reported}
         largest_weight = tf.reduce_max([tf.reduce_max(tf.abs(value)) for value in values])

@@ -1,5 +1,7 @@
 """What is known of a model without building it. Shapes are of one example."""
 
+import math
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -23,6 +25,15 @@ class ModelFacts(BaseModel):
     trainable_parameters: int
     floats_per_example: int
     """What all the layers together compute for one example, in one forward pass."""
+
+    @property
+    def input_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {each.name: each.shape for each in self.inputs}
+
+    def can_classify(self, classes: int) -> bool:
+        outputs = math.prod(self.output_shape)
+        is_binary = (classes, outputs) == (2, 1) and self.output_activation != "softmax"
+        return is_binary or outputs == classes > 1
 
 
 class ModelOutline(BaseModel):

@@ -58,6 +58,11 @@ class StoredModel:
         """None if the model leaves its input's shape open, as an unbuilt Sequential does."""
         return None if any(map(is_open, self.graph.inputs)) else sizes_of(self.graph).facts
 
+    @cached_property
+    def layers(self) -> set[str]:
+        """The names of their classes."""
+        return {call.layer.part.name for _, call in self.graph.calls()}
+
     def facts_for(self, input_shape: Shape) -> ModelFacts:
         """With this shape of one example for an open input. Other inputs keep their own."""
         return sizes_of(self.graph, input_shape).facts

@@ -1,7 +1,7 @@
 """From a table's rows to a network's inputs and targets, and back to the target's own units."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -46,7 +46,7 @@ class Target(BaseModel):
     def decoded(self, outputs: NDArray[Any]) -> NDArray[Any]:
         """From [rows, width]: a number, an array or the likeliest class for each row."""
         if self.classes is not None:
-            return np.array(self.classes)[outputs.argmax(1)]
+            return np.asarray(np.take(self.classes, outputs.argmax(1)))
         y = outputs.reshape(len(outputs), *self.column.shape or (1,)).astype(np.float64)
         y = self.scaling.unscaled(y) if self.scaling else y
         return y.reshape(len(y), *self.column.shape)
@@ -64,33 +64,36 @@ class Encoding(BaseModel):
     def fitted(
         cls,
         training: Table,
-        features: Sequence[ColumnFormat],
-        target: ColumnFormat,
-        predicts: Predicts,
+        features: Sequence[Column],
+        target: Column,
+        classes: list[Any] | None,
         groups: NDArray[Any] | None = None,
         *,
         plain: bool = False,
-        scale: bool = True,
+        raw: Collection[str] = (),
+        scale_target: bool = True,
     ) -> "Encoding":
         """Every row must have a target. `groups` has a number for each row.
 
         With `plain`, a number or a date is exactly one input, so that a user can size a model.
-        Without `scale`, numbers keep their own units, the target's too.
+        The features in `raw` keep their own units.
         """
-        groups = np.arange(training.rows) if groups is None else groups
+        groups, cells = np.arange(training.rows) if groups is None else groups, training.columns
         fitted = [
-            fitted_feature(_bare(x), training.columns[x.name], groups, plain=plain, scale=scale)
+            fitted_feature(x, cells[x.name], groups, plain=plain, scale=x.name not in raw)
             for x in features
         ]
         if not any(each.width for each in fitted):
             raise InputError("no feature has a value that two training groups share")
-        cells = training.columns[target.name]
-        if predicts == "class":
-            return cls(
-                features=fitted, target=Target(column=_bare(target), classes=_classes(cells))
-            )
-        scaling = Scaling.of(as_numbers(cells)) if scale else None
-        return cls(features=fitted, target=Target(column=_bare(target), scaling=scaling))
+        is_scaled = scale_target and not classes
+        scaling = Scaling.of(as_numbers(cells[target.name])) if is_scaled else None
+        return cls(
+            features=fitted, target=Target(column=target.format, classes=classes, scaling=scaling)
+        )
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {x.column.name: x.column.shape or (x.width,) for x in self.features}
 
     @property
     def width(self) -> int:
@@ -167,12 +170,7 @@ def is_filled(cells: Cells) -> NDArray[np.bool_]:
     return np.asarray(~np.isnan(x).any(axis=tuple(range(1, x.ndim))))
 
 
-def _bare(column: ColumnFormat) -> ColumnFormat:
-    """Without the counts of a `Column`, which cover held-out rows too."""
-    return ColumnFormat(**column.model_dump(include=set(ColumnFormat.model_fields)))
-
-
-def _classes(cells: Cells) -> list[Any]:
+def classes_in(cells: Cells) -> list[Any]:
     if isinstance(cells, Texts):
         classes: list[Any] = [cells.values[code] for code in np.unique(cells.codes)]
     else:
@@ -180,7 +178,6 @@ def _classes(cells: Cells) -> list[Any]:
         classes = (values.astype(np.int64) if (values == values.round()).all() else values).tolist()
     if not 2 <= len(classes) <= MOST_CLASSES:
         raise InputError(
-            f"the training rows have {len(classes):,} classes of the target; "
-            f"there should be 2 to {MOST_CLASSES}"
+            f"has {len(classes):,} classes to train on, and there should be 2 to {MOST_CLASSES}"
         )
     return classes

@@ -34,6 +34,11 @@ class Column(ColumnFormat):
     is_whole: bool = False
     """Whether a `number` column holds only whole numbers."""
 
+    @property
+    def format(self) -> ColumnFormat:
+        """Without the counts, which cover held-out rows too."""
+        return ColumnFormat(**self.model_dump(include=set(ColumnFormat.model_fields)))
+
 
 class TableFacts(BaseModel):
     rows: int

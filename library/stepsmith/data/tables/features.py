@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from stepsmith.core.arrays import Array
-from stepsmith.data.tables.facts import ColumnFormat
+from stepsmith.data.tables.facts import Column, ColumnFormat
 from stepsmith.data.tables.table import Cells, Texts
 
 MOST_CATEGORIES = 100
@@ -122,11 +122,24 @@ class Categories(_Feature):
 Feature = Annotated[Numbers | Categories, Field(discriminator="kind")]
 
 
+def most_inputs(column: Column, plain: bool) -> int:
+    """A `plain` feature has exactly so many, whichever rows it is fitted on."""
+    if column.type == "text":
+        return min(column.distinct + bool(column.missing), MOST_CATEGORIES)
+    if plain or column.shape:
+        return math.prod(column.shape)
+    if column.type == "date":
+        return 2 + 2 * sum(_CYCLES.values())
+    return 2 + column.distinct * (column.is_whole and column.distinct <= _MOST_LEVELS)
+
+
 def fitted_feature(
-    column: ColumnFormat, cells: Cells, groups: NDArray[Any], *, plain: bool, scale: bool
+    facts: Column, cells: Cells, groups: NDArray[Any], *, plain: bool, scale: bool
 ) -> Feature:
+    column = facts.format
     if isinstance(cells, Texts):
-        return _categories(column, cells, groups)
+        found = _categories(column, cells, groups)
+        return _widened(found, cells, most_inputs(facts, plain), scale) if plain else found
     x = as_numbers(cells)
     scaling, known = Scaling.of(x), x[~np.isnan(x)]
     z, margin = np.nan_to_num(scaling.scaled(x)), 0.0 if column.type == "date" else _MARGIN
@@ -154,7 +167,7 @@ def as_numbers(cells: Cells) -> NDArray[Any]:
 def places_in(names: list[str], cells: Texts) -> NDArray[Any]:
     """Each cell's place among the names, or −1."""
     place = {name: n for n, name in enumerate(names)}
-    return np.array([place.get(value, -1) for value in (*cells.values, "")])[cells.codes]
+    return np.take([place.get(value, -1) for value in (*cells.values, "")], cells.codes)
 
 
 def _categories(column: ColumnFormat, cells: Texts, groups: NDArray[Any]) -> Categories:
@@ -168,6 +181,19 @@ def _categories(column: ColumnFormat, cells: Texts, groups: NDArray[Any]) -> Cat
     kept = sorted((n for n in commonest if counts[n]), key=names.__getitem__)
     levels = Levels(values=list(range(len(kept))), shares=(counts[kept] / len(codes)).tolist())
     return Categories(column=column, names=[names[n] for n in kept], levels=levels)
+
+
+def _widened(feature: Categories, cells: Texts, width: int, scale: bool) -> Categories:
+    """A category that training lacks keeps its place among the inputs, and is always 0."""
+    shares = dict(zip(feature.names, feature.levels.shares, strict=True))
+    names = sorted([*shares, *(x for x in (*cells.values, "") if x not in shares)][:width])
+    levels = Levels(
+        values=[n if name in shares else -2 for n, name in enumerate(names)],
+        shares=[shares.get(name, 0.0) * scale for name in names],
+    )
+    # φ is passed around, and a category of a single group may be that group's name.
+    shown = [name if name in shares else f"[unused {n}]" for n, name in enumerate(names)]
+    return Categories(column=feature.column, names=shown, levels=levels)
 
 
 def _periods(days: NDArray[Any]) -> list[float]:

@@ -37,7 +37,7 @@ class Groups(NamedTuple):
     def lots(self) -> NDArray[np.float64]:
         """From 0 to 1. The seed has no say, so that jobs on one table can be compared."""
         digests = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in self.names)
-        return np.frombuffer(b"".join(digests), "<u8") / 2.0**64
+        return np.frombuffer(b"".join(digests), "<u8").astype(np.float64) / 2.0**64
 
 
 def cuts_between(lots: NDArray[np.float64]) -> Cuts:

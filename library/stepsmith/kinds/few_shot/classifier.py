@@ -1,11 +1,9 @@
 """A few-shot φ, adapted to the user's own examples."""
 
-import tempfile
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,6 @@ from PIL import Image
 from stepsmith.adaptation.networks import network_for
 from stepsmith.adaptation.networks.base import Network
 from stepsmith.adaptation.task import AdaptationTask, Examples, support_batches
-from stepsmith.core import paths
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.phi import start_of
 from stepsmith.core.runtime import compiled, tf
@@ -100,11 +97,14 @@ class Classifier:
 
     def keras_model(self) -> Any:
         """The classifier in Keras's own layers. Its outputs are in the order of `classes`."""
-        from stepsmith.kinds.few_shot.keras_export import as_keras_model
+        import keras
 
-        return as_keras_model(
-            self._network, self._tensors, self._context, self._preprocessing.shape, self._inverted
-        )
+        from stepsmith.adaptation.networks.in_keras import sequential
+
+        sign = -1 if self._inverted else 1
+        rescaling = keras.layers.Rescaling(sign / 255, offset=float(self._inverted))
+        first = [keras.Input(self._preprocessing.shape), rescaling]
+        return sequential(first, self._network, self._tensors, self._context, "softmax")
 
     def export(self, path: str | PathLike[str]) -> None:
         """Save a `.keras` model that loads without stepsmith.
@@ -112,11 +112,9 @@ class Classifier:
         Args:
             path: The file to write. Its name must end in `.keras`.
         """
-        if not str(path).endswith(".keras"):
-            raise InputError(f"the name of a Keras model ends in .keras, and {path} does not")
-        with tempfile.TemporaryDirectory() as folder:
-            self.keras_model().save(model := Path(folder, "model.keras"))
-            paths.write_whole(Path(path), model.read_bytes())
+        from stepsmith.adaptation.networks.in_keras import save_model
+
+        save_model(self.keras_model(), path)
 
     def _predict_batch(self, inputs: NDArray[np.float32]) -> Array:
         # Padded to a power of two, since each size compiles anew; and to at least 2, since oneDNN

@@ -30,7 +30,6 @@ The others change only how φ trains, or what it sees of an image.
 class FewShotRecipe(AdaptationRecipe):
     task_model = FewShotTaskSpec
     roles = frozenset({"adapts", "takes_class_means"})
-    series = ("loss", "gradient_norm", "accuracy", "validation_loss", "validation_accuracy")
     uses = ("adapt", "test_episodes", "evaluate")
     usage = (
         "# Paths, PIL images or arrays, with any labels.\n"
@@ -82,10 +81,10 @@ class FewShotRecipe(AdaptationRecipe):
 
         return FewShotStudy(inputs)
 
-    def predictor(self, weights: Weights, *examples: Any) -> Any:
+    def predictor(self, weights: Weights, *examples: Any, **named: Any) -> Any:
         from stepsmith.kinds.few_shot.classifier import Classifier
 
-        return Classifier(weights, *examples)
+        return Classifier(weights, *examples, **named)
 
     def test_episodes(
         self, spec: JobSpec, weights: Weights, resources: Resources, dataset: str, count: int

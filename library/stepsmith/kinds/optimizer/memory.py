@@ -64,14 +64,14 @@ def workload_bytes(spec: JobSpec, task: BuiltInWorkloads, resources: Resources) 
 def own_model_bytes(spec: JobSpec, task: OwnModelWorkloads, resources: Resources) -> int:
     assert isinstance(spec.model, KerasSpec)
     fit = fit_of(task, spec.model.id, resources)
-    facts, row = fit.facts, sum(map(math.prod, fit.input_shapes.values()))
+    facts, row = fit.facts, sum(map(math.prod, fit.facts.input_shapes.values()))
     row += math.prod(facts.output_shape)
     # A table is read as float64, and its rows are sorted. Images are copied while they are split.
     loaded = fit.examples * (3 * row if fit.preprocessing else 8 * (row + 6))
     used = fit.examples if fit.groups else min(fit.examples, sum(most_rows(task).values()))
     backward = 2 * task.batch_size[1] * facts.floats_per_example
     running = _run_floats(spec, facts.trainable_parameters, backward, task.horizon[1])
-    scored = ROWS_FOR_STATISTICS if "BatchNormalization" in fit.layers else SCORED_AT_ONCE
+    scored = ROWS_FOR_STATISTICS if "BatchNormalization" in fit.model.layers else SCORED_AT_ONCE
     running += 2 * facts.parameters + scored * facts.floats_per_example
     floats = _COPIES * (used * row + facts.parameters) + items_at_once(resources.cores) * running
     programs = 2 * task.workloads if task.batch_size[0] < task.batch_size[1] else 2

@@ -62,7 +62,7 @@ class SinusoidRecipe(AdaptationRecipe):
         return task_bytes(spec, sizes, resources.cores)
 
     def study(self, inputs: "StudyInputs") -> "Study":
-        from stepsmith.adaptation.study import AdaptationStudy
+        from stepsmith.adaptation.vectorised import VectorisedStudy
         from stepsmith.kinds.sinusoid.family import SinusoidFamily
 
-        return AdaptationStudy(inputs, SinusoidFamily)
+        return VectorisedStudy(inputs, SinusoidFamily)

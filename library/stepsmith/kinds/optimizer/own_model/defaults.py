@@ -6,6 +6,7 @@ from contextlib import suppress
 from pydantic import TypeAdapter
 
 from stepsmith.core.parts import HELD_OUT_SHARE
+from stepsmith.data.models.feeding import takes_raw_inputs
 from stepsmith.errors import SpecError
 from stepsmith.kinds.optimizer.own_model.fit import Fit, fit_of
 from stepsmith.kinds.optimizer.spec import MOST_WORKLOADS, OwnModelWorkloads
@@ -57,7 +58,7 @@ def _follow(draft: Draft, fit: Fit) -> None:
     draft.fill(
         "task",
         batch_size=min(_BATCH_SIZE, fit.training_examples),
-        scale_inputs=not _takes_raw_inputs(fit),
+        scale_inputs=not takes_raw_inputs(fit.model),
         # A standardised target can be negative, which most activations cannot reach.
         scale_target=fit.facts.output_activation == "linear",
     )
@@ -78,10 +79,3 @@ def _follow(draft: Draft, fit: Fit) -> None:
     step = batch_sizes[1] * fit.facts.floats_per_example + fit.facts.parameters
     outer_steps = clamp(round(_WORK / (horizons[1] * step)), *_OUTER_STEPS)
     draft.fill("outer", steps=outer_steps, learning_rate=_OUTER_RATE, validation_tasks=runs)
-
-
-def _takes_raw_inputs(fit: Fit) -> bool:
-    """An input of an integer type is never scaled, so its embedding does not count."""
-    are_all_floats = all("float" in each.dtype for each in fit.facts.inputs)
-    scales_them_itself = bool(fit.layers & {"Normalization", "Rescaling"})
-    return scales_them_itself or (are_all_floats and "Embedding" in fit.layers)

@@ -82,7 +82,7 @@ def _model(fit: Fit, inputs: list[Any]) -> KerasModel:
     except tf.errors.InvalidArgumentError as error:
         cause = " ".join(error.message.split())[:400]
         raise InputError(f"the model cannot take the data's range of values: {cause}") from None
-    suits_xla = not any(word in layer for word in _SLOW_IN_XLA for layer in fit.layers)
+    suits_xla = not any(word in layer for word in _SLOW_IN_XLA for layer in fit.model.layers)
     return KerasModel(
         (lambda seed: first) if stored.weights else build, partial(_loss, fit), suits_xla
     )

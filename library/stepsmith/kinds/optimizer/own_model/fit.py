@@ -1,8 +1,7 @@
 """How the model meets the data. It follows from their facts, so it is checked at submission."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from stepsmith.core.arrays import Shape
@@ -11,15 +10,17 @@ from stepsmith.data.images.catalog import STANDARD
 from stepsmith.data.images.facts import DatasetFacts
 from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.models.facts import ModelFacts
+from stepsmith.data.models.feeding import facts_on
 from stepsmith.data.models.stored import StoredModel
 from stepsmith.data.tables.encoding import places_for, usable_features
 from stepsmith.data.tables.facts import Column, TableFacts
-from stepsmith.data.tables.features import MOST_CATEGORIES
+from stepsmith.data.tables.features import MOST_CATEGORIES, most_inputs
 from stepsmith.data.tables.groups import FEWEST_GROUPS
 from stepsmith.data.tables.names import no_column
 from stepsmith.errors import InputError, Problem, SpecError
 from stepsmith.kinds.optimizer.spec import SCORED_EXAMPLES, OwnModelWorkloads
 from stepsmith.resources.base import Resources
+from stepsmith.resources.naming import blamed_on
 from stepsmith.spec.outer import LONG_HORIZON_FACTOR
 
 FEWEST_EXAMPLES = 30
@@ -44,22 +45,6 @@ class Fit(NamedTuple):
         held_out = 1 / FEWEST_ROWS_OF_A_GROUP if self.groups else 2 * HELD_OUT_SHARE
         return math.ceil((1 - held_out) * self.examples / (self.groups or 1))
 
-    @property
-    def input_shapes(self) -> dict[str, Shape]:
-        return {each.name: each.shape for each in self.facts.inputs}
-
-    @property
-    def layers(self) -> set[str]:
-        """The names of their classes."""
-        return {call.layer.part.name for _, call in self.model.graph.calls()}
-
-
-def width_of(column: Column) -> int:
-    """The model's size is fixed, so this does not depend on which rows it trains on."""
-    if column.type == "text":
-        return min(column.distinct + bool(column.missing), MOST_CATEGORIES)
-    return math.prod(column.shape)
-
 
 def most_rows(task: OwnModelWorkloads) -> dict[Part, int]:
     """That a workload needs. More training rows than its longest run visits change nothing."""
@@ -70,7 +55,7 @@ def most_rows(task: OwnModelWorkloads) -> dict[Part, int]:
 
 def fit_of(task: OwnModelWorkloads, model_name: str, resources: Resources) -> Fit:
     """Raises a `SpecError` if they do not fit."""
-    with _blamed_on("model.id"):
+    with blamed_on("model.id"):
         model = resources.model(model_name)
     data = _data_facts(task, resources)
     if isinstance(data, TableFacts):
@@ -111,17 +96,16 @@ def _to_table(task: OwnModelWorkloads, model: StoredModel, table: TableFacts) ->
     if group:
         _check_groups(group, target, examples)
     features = _features(task, model, table)
-    widths = {each.name: width_of(each) for each in features}
-    is_one_array = len(features) == 1 and features[0].shape
-    with _blamed_on("model"):
-        facts = model.facts_for(features[0].shape if is_one_array else (sum(widths.values()),))
-        places_for(widths, {each.name: each.shape for each in facts.inputs})
+    shapes = {x.name: x.shape or (most_inputs(x, plain=True),) for x in features}
+    with blamed_on("model"):
+        facts = facts_on(model, shapes)
+        places_for({name: math.prod(x) for name, x in shapes.items()}, facts.input_shapes)
         classes = _classes_in(target, facts)
     return Fit(model, facts, examples, classes, group.distinct if group else None, features)
 
 
 def _check_groups(group: Column, target: Column, examples: int) -> None:
-    with _blamed_on("task.group"):
+    with blamed_on("task.group"):
         if group == target or group.type == "array":
             raise InputError("can be neither the target nor an array")
         if group.distinct < FEWEST_GROUPS:
@@ -135,7 +119,7 @@ def _features(task: OwnModelWorkloads, model: StoredModel, table: TableFacts) ->
     names = task.features or usable_features(table, others)
     if not task.features and len(inputs) > 1:
         names = [name for name in inputs if table.column(name) and name not in others] or names
-    with _blamed_on("task.features"):
+    with blamed_on("task.features"):
         if not names:
             raise InputError("there is no column that can serve as one")
         if len(set(names)) < len(names) or task.target in names:
@@ -146,7 +130,7 @@ def _features(task: OwnModelWorkloads, model: StoredModel, table: TableFacts) ->
 def _classes_in(target: Column, facts: ModelFacts) -> int | None:
     """The model's output decides whether a number is to be predicted, or a class."""
     is_discrete = target.type == "text" or target.is_whole
-    if is_discrete and _can_classify(facts, target.distinct):
+    if is_discrete and facts.can_classify(target.distinct):
         return target.distinct
     is_numeric = target.type != "text"
     has_its_size = math.prod(facts.output_shape) == math.prod(target.shape)
@@ -164,10 +148,10 @@ def _to_images(task: OwnModelWorkloads, model: StoredModel, images: DatasetFacts
             raise SpecError(Problem(f"task.{field}", "does not apply to images"))
     native = images.preprocessing.model_copy(update={"invert": False})
     classes = images.classes if images.unseen_classes else images.splits["train"].classes
-    with _blamed_on("model"):
+    with blamed_on("model"):
         facts = model.facts_for(native.shape)
         preprocessing = _preprocessing_for([each.shape for each in facts.inputs], native)
-        if not _can_classify(facts, classes):
+        if not facts.can_classify(classes):
             raise _wrong_output(facts, f"the images need {_for_classes(classes)}")
     return Fit(model, facts, images.examples, classes, preprocessing=preprocessing)
 
@@ -187,12 +171,6 @@ def _preprocessing_for(inputs: list[Shape], native: Preprocessing) -> Preprocess
     )
 
 
-def _can_classify(facts: ModelFacts, classes: int) -> bool:
-    outputs = math.prod(facts.output_shape)
-    is_binary = (classes, outputs) == (2, 1) and facts.output_activation != "softmax"
-    return is_binary or outputs == classes > 1
-
-
 def _for_classes(count: int) -> str:
     return f"({count},){' or (1,)' if count == 2 else ''} for {count} classes"
 
@@ -202,15 +180,7 @@ def _wrong_output(facts: ModelFacts, need: str) -> InputError:
 
 
 def _column(table: TableFacts, field: str, name: str | None) -> Column:
-    with _blamed_on(field):
+    with blamed_on(field):
         if (column := table.column(name)) is None:
             raise no_column(str(name), [each.name for each in table.columns])
     return column
-
-
-@contextmanager
-def _blamed_on(field: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise SpecError(Problem(field, str(error))) from None

@@ -12,26 +12,18 @@ from numpy.typing import NDArray
 
 from stepsmith.core.parts import HELD_OUT_SHARE, PARTS, Part
 from stepsmith.core.randomness import generator
-from stepsmith.data.tables.encoding import Encoding, Target, is_filled
-from stepsmith.data.tables.features import (
-    Categories,
-    Feature,
-    Levels,
-    Scaling,
-    as_numbers,
-    fitted_feature,
-)
+from stepsmith.data.models.feeding import raw_inputs
+from stepsmith.data.tables.encoding import Encoding, is_filled
+from stepsmith.data.tables.facts import Column
 from stepsmith.data.tables.groups import FEWEST_GROUPS, Groups, cuts_between, in_parts
-from stepsmith.data.tables.table import Table, Texts
+from stepsmith.data.tables.table import Table
 from stepsmith.errors import InputError
-from stepsmith.formats.wording import listed
+from stepsmith.formats.wording import some_of
 from stepsmith.kinds.optimizer.own_model.data import Data, Share, renumbered, share_of
-from stepsmith.kinds.optimizer.own_model.fit import FEWEST_ROWS_OF_A_GROUP, Fit, width_of
+from stepsmith.kinds.optimizer.own_model.fit import FEWEST_ROWS_OF_A_GROUP, Fit
 from stepsmith.kinds.optimizer.spec import OwnModelWorkloads
 from stepsmith.training.provenance import Provenance
 from stepsmith.training.study import StudyInputs
-
-_NAMED_GROUPS = 10
 
 
 def table_data(task: OwnModelWorkloads, fit: Fit, job: StudyInputs) -> Data:
@@ -55,14 +47,16 @@ def table_data(task: OwnModelWorkloads, fit: Fit, job: StudyInputs) -> Data:
     training = np.concatenate(
         [shares[n].rows["train"] for n in (groups or {"train": [0]})["train"]]
     )
-    encoding = _encoding(task, fit, table, used[training])
+    column = job.resources.table_facts(task.dataset).column(task.target)
+    assert column is not None
+    encoding = _encoding(task, fit, column, table.taken(used[training]))
     inputs, target = encoding.inputs(kept := table.taken(used)), table.columns[task.target]
     # A class keeps its place among the model's outputs even if no training row has it.
     targets = Groups.of(target).codes[used] if fit.classes else encoding.targets(kept)
     digest = hashlib.sha256(used.tobytes() + inputs.tobytes() + targets.tobytes()).hexdigest()
     seen = job.earlier.metadata.seen if job.earlier else []
     return Data(
-        [inputs[:, place] for place in encoding.places_for(fit.input_shapes)],
+        [inputs[:, place] for place in encoding.places_for(fit.facts.input_shapes)],
         targets,
         shares,
         groups,
@@ -88,9 +82,8 @@ def _by_group(
             f"{FEWEST_GROUPS}; leave out task.group to train on all rows together"
         )
     if len(small):
-        named = [repr(groups.names[n][:40]) for n in small[:_NAMED_GROUPS]]
-        named += [f"{len(small) - len(named):,} more"] * (len(small) > len(named))
-        caveats.append(f"Groups of fewer than {fewest} rows were left out: {listed(named)}.")
+        named = some_of([groups.names[n] for n in small])
+        caveats.append(f"Groups of fewer than {fewest} rows were left out: {named}.")
 
     large, evaluation = large[np.argsort(lots[large])], job.spec.evaluation
     parts = in_parts(lots[large], cuts_between(lots[large]))
@@ -107,30 +100,10 @@ def _by_group(
     return shares, places
 
 
-def _encoding(task: OwnModelWorkloads, fit: Fit, table: Table, rows: NDArray[Any]) -> Encoding:
-    """It is fitted on `rows`. An input of an integer type gets its values as they are."""
-    training, inputs = table.taken(rows), fit.facts.inputs
-    whole = [each.name for each in inputs if "float" not in each.dtype]
-    features: list[Feature] = []
-    for column in fit.features:
-        cells = training.columns[column.name]
-        scale = task.scale_inputs and not (column.name in whole or len(whole) == len(inputs))
-        feature = fitted_feature(column, cells, np.arange(len(rows)), plain=True, scale=scale)
-        if isinstance(feature, Categories) and isinstance(cells, Texts):
-            feature = _widened(feature, [*cells.values, ""], width_of(column), scale)
-        features.append(feature)
-    name = str(task.target)
+def _encoding(task: OwnModelWorkloads, fit: Fit, target: Column, training: Table) -> Encoding:
+    names = [each.name for each in fit.features]
+    raw = raw_inputs(fit.model, names) if task.scale_inputs else names
     is_scaled = task.scale_target and not fit.classes
-    scaling = Scaling.of(as_numbers(training.columns[name])) if is_scaled else None
-    return Encoding(features=features, target=Target(column=table.formats[name], scaling=scaling))
-
-
-def _widened(feature: Categories, every: list[str], width: int, scale: bool) -> Categories:
-    """A category that training lacks keeps its place among the inputs, and is always 0."""
-    shares = dict(zip(feature.names, feature.levels.shares, strict=True))
-    names = sorted([*shares, *(name for name in every if name not in shares)][:width])
-    levels = Levels(
-        values=[n if name in shares else np.nan for n, name in enumerate(names)],
-        shares=[shares.get(name, 0.0) * scale for name in names],
+    return Encoding.fitted(
+        training, fit.features, target, None, plain=True, raw=raw, scale_target=is_scaled
     )
-    return Categories(column=feature.column, names=names, levels=levels)

@@ -1,6 +1,9 @@
-"""An adapted few-shot network, rebuilt from Keras's own layers so that it loads anywhere."""
+"""An adapted network, rebuilt from Keras's own layers so that it loads anywhere."""
 
+import tempfile
 from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -8,27 +11,37 @@ import numpy as np
 
 from stepsmith.adaptation.networks.base import NORM_EPSILON, Network
 from stepsmith.adaptation.networks.conv4 import Conv4
-from stepsmith.core.arrays import Array, NamedArrays, Shape
+from stepsmith.core import paths
+from stepsmith.core.arrays import Array, NamedArrays
+from stepsmith.errors import InputError
 
 _Layers = Iterator[tuple[Any, list[Array]]]
 
 
-def as_keras_model(
-    network: Network, tensors: NamedArrays, context: NamedArrays, image_shape: Shape, inverted: bool
+def save_model(model: Any, path: str | PathLike[str]) -> None:
+    if not str(path).endswith(".keras"):
+        raise InputError(f"the name of a Keras model ends in .keras, and {path} does not")
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(saved := Path(folder, "model.keras"))
+        paths.write_whole(Path(path), saved.read_bytes())
+
+
+def sequential(
+    first: list[Any], network: Network, tensors: NamedArrays, context: NamedArrays, last: str | None
 ) -> Any:
-    """It takes pixels from 0 to 255 as a viewer shows them, and gives probabilities."""
-    sign = -1 if inverted else 1
-    rescaling = keras.layers.Rescaling(sign / 255, offset=float(inverted))
-    model = keras.Sequential([keras.Input(image_shape), rescaling])
+    """The `first` layers, and then the network, which ends with the activation `last`."""
+    model = keras.Sequential(first)
     if not isinstance(network, Conv4):
         model.add(keras.layers.Flatten())
-    for layer, weights in _layers(network, tensors, context):
+    for layer, weights in _layers(network, tensors, context, last):
         model.add(layer)
         layer.set_weights([np.asarray(each) for each in weights])
     return model
 
 
-def _layers(network: Network, tensors: NamedArrays, context: NamedArrays) -> _Layers:
+def _layers(
+    network: Network, tensors: NamedArrays, context: NamedArrays, last: str | None
+) -> _Layers:
     for block in range(len(network.blocks)):
         yield from _block(network, block, tensors, context)
         yield keras.layers.ReLU(), []
@@ -37,7 +50,7 @@ def _layers(network: Network, tensors: NamedArrays, context: NamedArrays) -> _La
         bias = bias - np.asarray(context["centre"]) @ kernel
         kernel = kernel * np.asarray(context["scale"])
     yield keras.layers.Flatten(), []
-    yield keras.layers.Dense(network.classes, "softmax"), [kernel, bias]
+    yield keras.layers.Dense(network.classes, last), [kernel, bias]
 
 
 def _block(network: Network, block: int, tensors: NamedArrays, context: NamedArrays) -> _Layers:
