@@ -92,6 +92,7 @@ def predict(
         typer.Option(dir_okay=False, help="Save the adapted network as a .keras model."),
     ] = None,
     folders: SameNames = None,
+    group: Annotated[str | None, typer.Option(help="The group whose model to --export.")] = None,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
     delimiter: options.Delimiter = None,
@@ -107,7 +108,7 @@ def predict(
     learned = stepsmith.load(weights)
     if learned.metadata.spec["task"]["kind"] == "table":
         reading = options.for_reading(decimal, dates, None, delimiter, skip_rows, encoding)
-        predict_rows(learned, support, inputs or [], export, reading, as_json)
+        predict_rows(learned, support, inputs or [], export, group, reading, as_json)
     elif not run_prediction(learned, support, inputs or [], export, folders, as_json):
         raise typer.Exit(1)
 

@@ -2,12 +2,12 @@
 
 import json
 import sys
+import warnings
 from pathlib import Path
-from typing import Any
 
 from stepsmith.data.tables.names import column_names
 from stepsmith.data.tables.options import TableOptions
-from stepsmith.data.tables.reading import WithOptions, read_as_written
+from stepsmith.data.tables.reading import read_as_written
 from stepsmith.data.tables.writing import cells_as_text, write_csv
 from stepsmith.errors import InputError
 from stepsmith.learned import Learned
@@ -19,6 +19,7 @@ def predict_rows(
     support: Path | None,
     files: list[Path],
     export: Path | None,
+    group: str | None,
     options: TableOptions,
     as_json: bool,
 ) -> None:
@@ -27,14 +28,15 @@ def predict_rows(
     # Before TensorFlow loads, so that a bad file is quick to learn of.
     columns = read_as_written(files[0], options) if files else {}
     load_tensorflow_quietly()
-    adapt: Any = learned.adapt  # its arguments depend on the kind
-    predictor = adapt(support and WithOptions(support, options))
-    if export:
-        predictor.export(export)
-        warn(f"The model is in {export}.")
-    if not files:
-        return
-    predictions = predictor.predict(WithOptions(files[0], options))
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        predictor = learned.adapt(support, table_options=dict(options))
+        if export:
+            predictor.export(export, group)
+            warn(f"The model is in {export}.")
+        if not files:
+            return
+        predictions = predictor.predict(files[0])
     names = list(column_names(dict(enumerate([*columns, "prediction"])))[0].values())
     if as_json:
         for row in zip(*columns.values(), predictions.tolist(), strict=True):

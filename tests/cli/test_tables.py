@@ -51,20 +51,22 @@ def test_a_target_leaves_a_specs_own_kind_as_it_is():
 
 def test_predict_prints_the_rows_as_they_were_with_the_librarys_predictions(tmp_path):
     task = {"kind": "table", "dataset": SALES, "target": "sales", "group": "shop", "shots": 3}
-    small = {"outer": {"steps": 1}, "evaluation": {"baselines": []}}
+    small = {"inner": {"steps": 1}, "outer": {"steps": 1}, "evaluation": {"baselines": []}}
     learned = stepsmith.train({"task": task, **small}, out=(phi := tmp_path / "phi"))
     (new := tmp_path / "new.csv").write_text(NEW, "utf-16")
     (few := tmp_path / "few.csv").write_text("Sales,shop,day,price\n-40,100,01/02/2024,0.5\n")
 
-    printed = run("predict", phi, "--support", few, new).stdout
-    header, *rows = csv.reader(io.StringIO(printed))
+    done = run("predict", phi, "--support", few, new)
+    assert "stepsmith: no rows are known of shop '007'" in done.stderr
+    header, *rows = csv.reader(io.StringIO(done.stdout))
     assert header == ["shop", "day", "price", "remark", "prediction"]
     assert [row[:-1] for row in rows] == [
         ["100", "01/03/2024", "-0,50", "'=1+1"],
         ["007", "02/03/2024", "1,5", ""],
     ]
     adapted = [float(row[-1]) for row in rows]
-    assert adapted == pytest.approx(learned.adapt(few).predict(new))
+    with pytest.warns(UserWarning, match="no rows are known"):
+        assert adapted == pytest.approx(learned.adapt(few).predict(new))
 
     lines = run("predict", phi, new, "--json").stdout.splitlines()
     assert adapted[0] < json.loads(lines[0])["prediction"]

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, TypeAlias
 
 from stepsmith.data.ingest import arrays, entries
 from stepsmith.data.tables import limits, parquet
@@ -24,7 +24,6 @@ from stepsmith.errors import InputError
 
 __all__ = [
     "TableSource",
-    "WithOptions",
     "facts_of",
     "is_table",
     "read_as_written",
@@ -38,13 +37,6 @@ TableSource: TypeAlias = Any
 _PACKED = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ")
 
 
-class WithOptions(NamedTuple):
-    """A source that brings its options through code that knows of none."""
-
-    source: TableSource
-    options: TableOptions
-
-
 def read_table(
     source: TableSource,
     formats: Sequence[ColumnFormat] | None = None,
@@ -52,8 +44,6 @@ def read_table(
     options: TableOptions | None = None,
 ) -> Table:
     """With `formats`, just those columns, as those types. The `optional` ones may be absent."""
-    if isinstance(source, WithOptions):
-        source, options = source
     options = options or TableOptions()
     with _raw_table(source, options, tidy=True) as raw:
         for name in options.text:
