@@ -25,7 +25,9 @@ def test_an_upload_says_which_reading_is_meant(http, days, monkeypatch):
     for folders in ("merge", "separate"):
         remote_commands.upload(days, name=folders, folders=folders)
     with Client() as client:
-        classes = {each["name"]: each["classes"] for each in client.datasets()}
+        classes = {
+            each["name"]: each["classes"] for each in client.datasets() if each["kind"] == "images"
+        }
     assert (classes["merge"], classes["separate"]) == (2, 4)
 
 
@@ -37,7 +39,9 @@ def test_a_local_job_says_so_too(days, tmp_path):
     with pytest.raises(SpecError, match="has 2 classes"):
         stepsmith.train(spec, folders="merge")
     with pytest.raises(SpecError, match="has 4 classes"):
-        local_commands.train(tmp_path / "phi", str(days), None, ["task.ways=9"], folders="separate")
+        local_commands.train(
+            tmp_path / "phi", str(days), changes=["task.ways=9"], folders="separate"
+        )
 
 
 def test_a_support_folder_says_so_too(days, capsys):

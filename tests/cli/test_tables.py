@@ -51,7 +51,7 @@ def test_a_target_leaves_a_specs_own_kind_as_it_is():
 
 def test_predict_prints_the_rows_as_they_were_with_the_librarys_predictions(tmp_path):
     task = {"kind": "table", "dataset": SALES, "target": "sales", "group": "shop", "shots": 3}
-    small = {"inner": {"steps": 1}, "outer": {"steps": 1}, "evaluation": {"baselines": []}}
+    small = {"method": {"inner_steps": 1}, "outer": {"steps": 1}, "evaluation": {"baselines": []}}
     learned = stepsmith.train({"task": task, **small}, out=(phi := tmp_path / "phi"))
     (new := tmp_path / "new.csv").write_text(NEW, "utf-16")
     (few := tmp_path / "few.csv").write_text("Sales,shop,day,price\n-40,100,01/02/2024,0.5\n")
