@@ -70,6 +70,8 @@ class MetaLstm(Rule):
     ) -> tuple[list[Array], NamedArrays]:
         theta = to_row(xp, params)
         gradient = to_row(xp, signal.gradients) * self._spec.gradient_scale
+        if most := self._spec.max_gradient_norm:
+            gradient = gradient * (most * xp.rsqrt(xp.maximum(xp.square_sum(gradient), most**2)))
         read = signal.loss, gradient
         if not self._spec.second_order_gates:  # The slope of log |∇| is huge wherever ∇ is small.
             read = xp.stop_gradient(signal.loss), xp.stop_gradient(gradient)
@@ -126,8 +128,6 @@ class MetaLstm(Rule):
             bias = bias + xp.reshape(xp.matmul(is_now, phi["gates/step_bias"]), (2, -1))
         sizes = [math.prod(theta.shape) for theta in params]
         sizes[-1] += row_length([tuple(theta.shape) for theta in params]) - sum(sizes)
-        columns = xp.split(bias, range(1, len(sizes)), 1)
-        spread = [
-            b * xp.ones((1, size), bias.dtype) for b, size in zip(columns, sizes, strict=True)
-        ]
+        # Not by `split`: TensorFlow can rewrite a product with ones to read its first output.
+        spread = [bias[:, n : n + 1] * xp.ones((1, x), bias.dtype) for n, x in enumerate(sizes)]
         return xp.concatenate(spread, 1)

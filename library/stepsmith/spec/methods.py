@@ -54,6 +54,8 @@ class MetaLstmSpec(MethodSpec):
     """Where the input gate's bias starts; its sigmoid is the first learning rate."""
     gradient_scale: Number = Field(1.0, gt=0)
     """Multiplies the gradient before the rule reads it."""
+    max_gradient_norm: Number | None = Field(None, gt=0)
+    """A longer gradient is cut to this length, so that an unusual task cannot blow the steps up."""
 
 
 class MamlSpec(MethodSpec):

@@ -80,6 +80,7 @@ def _follow_table(
         # A standardised target can be negative, which most activations cannot reach.
         is_linear = model.output_activation == "linear"
         draft.fill("task", scale_inputs=not takes_raw_inputs(own), scale_target=is_linear)
+        draft.fill("task", jitter=0.0)  # A shifted input may mean nothing to it, as for an index.
     draft.fill("task", predicts=usual_prediction(target))
     if len(sizes := (every := Survey(task, resources).sizes)[every > 0]):
         typical = int(np.median(sizes))
@@ -98,6 +99,6 @@ def _fill_in_method(draft: Draft) -> None:
     draft.fill("method", kind="meta_lstm", second_order=True)
     if (method := draft.peek("method", "kind")) == "meta_lstm":
         draft.fill("method", hidden_size=0, gate_bias="per_step", second_order_gates=False)
-        draft.fill("method", forget_bias=6.0, input_bias=-3.5)
+        draft.fill("method", forget_bias=6.0, input_bias=-3.5, max_gradient_norm=8.0)
     elif method in [kind_of(each) for each in RULES if "learning_rate" in each.model_fields]:
         draft.fill("method", learning_rate=_INNER_RATES.get(method, 0.03))

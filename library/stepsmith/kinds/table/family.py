@@ -1,6 +1,7 @@
 """A table's tasks: some rows of a group to fit, and others of that group to predict."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,14 @@ from stepsmith.adaptation.vectorised import VectorisedFamily
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.parts import Part
 from stepsmith.core.randomness import generator
-from stepsmith.kinds.table.rows import Rows, shares
+from stepsmith.kinds.table.rows import Rows, shares, support_shares
 from stepsmith.kinds.table.spec import TableTaskSpec
+
+_SHARE_WITH_FEWER_ROWS = 0.25
+"""Of the training tasks. They teach φ to serve fewer rows than `shots`; more are no harder."""
+_GROUPS_AT_FULL_JITTER = 30
+_START_SCALE = 0.5
+"""Of He's. A smoother first function generalises better."""
 
 
 @dataclass
@@ -30,7 +37,8 @@ class TableFamily(VectorisedFamily):
         self.shapes = rule_shapes(self.network)
 
     def random_start(self, rng: np.random.Generator) -> NamedArrays:
-        return random_start(self.network, rng)
+        start = random_start(self.network, rng)
+        return {k: _START_SCALE * v if k.endswith("/kernel") else v for k, v in start.items()}
 
     def untaught(self) -> "TableFamily":
         return replace(self, network=self.whole_network)
@@ -45,6 +53,25 @@ class TableFamily(VectorisedFamily):
         if part == "train":
             groups = rng.integers(len(rows.sizes), size=count)
         support, queries, is_query = rows.draw(self.task, groups, rng)
-        known = Examples(rows.inputs[support], rows.targets[support], shares(support >= 0))
-        asked = Examples(rows.inputs[queries], rows.targets[queries], shares(is_query))
+        inputs, is_known = [rows.inputs[support], rows.inputs[queries]], support >= 0
+        if part == "train" and self.task.judged_on == "other_rows":
+            shots, has_fewer = self.task.shots, rng.random(count) < _SHARE_WITH_FEWER_ROWS
+            counts = np.where(has_fewer, 1 + rng.integers(shots, size=count), shots)
+            is_known = np.arange(shots, 0, -1) <= counts[:, None]  # With an order, the latest.
+            shift = self._jitter * rng.standard_normal((count, 1, len(self._jitter)), np.float32)
+            inputs = [each + shift for each in inputs]
+        known = Examples(inputs[0], rows.targets[support], support_shares(is_known))
+        asked = Examples(inputs[1], rows.targets[queries], shares(is_query))
         return AdaptationTask(self.network, known, None, asked, fixed={})
+
+    @cached_property
+    def _jitter(self) -> NDArray[np.float32]:
+        """How far each input of a training task is shifted.
+
+        Inputs that differ between groups would let φ recognise a training group, and recall its
+        target instead of reading the support rows. The fewer the groups, the easier that is.
+        """
+        rows = self.parts["train"]
+        means = np.add.reduceat(rows.inputs, rows.starts, dtype=np.float64) / rows.sizes[:, None]
+        strength = self.task.jitter * min(1, _GROUPS_AT_FULL_JITTER / len(means)) ** 0.5
+        return np.asarray(strength * means.std(0), np.float32)

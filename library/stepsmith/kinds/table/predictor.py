@@ -22,7 +22,7 @@ from stepsmith.errors import DivergedError, InputError
 from stepsmith.formats.weights import Weights
 from stepsmith.formats.wording import some_of
 from stepsmith.kinds.table.programs import Programs
-from stepsmith.kinds.table.rows import shares
+from stepsmith.kinds.table.rows import shares, support_shares
 
 _WORST_FIT = 9.0
 """How far a fit's error on its own rows may exceed their variance: by three of the target's
@@ -130,7 +130,7 @@ class Predictor:
         self._tensors = {k: np.repeat(v, self._fitted + 1, 0) for k, v in self._tensors.items()}
         for groups, places, is_real in self._batches(codes):
             labels, weights = y[places], shares(is_real)
-            tensors, losses = self._programs.adapt(x[places], labels, weights)
+            tensors, losses = self._programs.adapt(x[places], labels, support_shares(is_real))
             for name, values in tensors.items():
                 self._tensors[name][groups] = values
             self._note_failures(groups, np.asarray(losses), labels, weights)

@@ -69,7 +69,9 @@ class TableRecipe(AdaptationRecipe):
 
     def scored(self, spec: Mapping[str, Any], seeds: Sequence[int]) -> Any:
         """Jobs with other features predict the same rows."""
-        return {k: v for k, v in spec["task"].items() if k not in ("features", "scale_inputs")}
+        return {
+            k: v for k, v in spec["task"].items() if k not in ("features", "jitter", "scale_inputs")
+        }
 
     def kept_for_evaluating(self, task: Mapping[str, Any], changed: set[str]) -> dict[str, Any]:
         """With other shots or another table, the queries are fitted to the data anew."""

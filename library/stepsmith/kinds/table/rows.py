@@ -94,6 +94,11 @@ def shares(is_real: NDArray[Any]) -> NDArray[np.float32]:
     return np.asarray(is_real / is_real.sum(1, keepdims=True), np.float32)
 
 
+def support_shares(is_real: NDArray[Any]) -> NDArray[np.float32]:
+    """As if there were one more row, which fits. So a lone row moves θ half as far as many do."""
+    return np.asarray(is_real / (is_real.sum(1, keepdims=True) + 1), np.float32)
+
+
 def digest_of(parts: dict[Part, Rows]) -> str:
     """It changes if any row, its group or its part does."""
     digest = hashlib.sha256()

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from stepsmith.data.tables.encoding import Predicts
-from stepsmith.spec.base import Count, Name, TaskSpec
+from stepsmith.spec.base import Count, Name, Number, TaskSpec
 
 
 class TableTaskSpec(TaskSpec):
@@ -30,6 +30,8 @@ class TableTaskSpec(TaskSpec):
     """By default a `class` for text, and for whole numbers with two values."""
     judged_on: Literal["other_rows", "support"] = "other_rows"
     """With `support`, the aim is to reproduce the given rows, as in compressing a picture."""
+    jitter: Number = Field(1.0, ge=0, le=10)
+    """How far training shifts a task's inputs, against memorising groups. 0 for your own model."""
     scale_inputs: bool = True
     """Whether the features are standardised."""
     scale_target: bool = True
