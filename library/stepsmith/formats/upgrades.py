@@ -17,10 +17,8 @@ def _from_0_1_0(spec: dict[str, Any]) -> dict[str, Any]:
     if spec["method"]["kind"] == "tensor_lstm":
         spec = spec | {"method": spec["method"] | {"kind": "tensor_lstm_v1"}}
     if spec["method"]["kind"] == "meta_lstm":
-        added = {"second_order_gates": True, "max_gradient_norm": None}
+        added = {"second_order_gates": True, "max_gradient_norm": None, "step_bias_scale": 1.0}
         spec = spec | {"method": spec["method"] | added}
-    if "outer" in spec:
-        spec = spec | {"outer": spec["outer"] | {"rule_rate_factor": 1.0}}
     if "workloads" in spec["task"]:
         spec = spec | {"task": _with_workloads_of_0_1_0(spec["task"])}
     return spec

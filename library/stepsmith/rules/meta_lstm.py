@@ -124,7 +124,7 @@ class MetaLstm(Rule):
             # Steps beyond those that φ was trained for repeat its last.
             steps = phi["gates/step_bias"].shape[0]
             distances = xp.abs(xp.array([[*range(1, steps + 1)]], t.dtype) - xp.minimum(t, steps))
-            is_now = xp.maximum(1 - distances, 0.0)
+            is_now = self._spec.step_bias_scale * xp.maximum(1 - distances, 0.0)
             bias = bias + xp.reshape(xp.matmul(is_now, phi["gates/step_bias"]), (2, -1))
         sizes = [math.prod(theta.shape) for theta in params]
         sizes[-1] += row_length([tuple(theta.shape) for theta in params]) - sum(sizes)

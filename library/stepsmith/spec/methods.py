@@ -46,6 +46,8 @@ class MetaLstmSpec(MethodSpec):
     """What enters the cell: minus the gradient, or a learned function of it."""
     gate_bias: Literal["per_tensor", "per_step", "shared"] = "per_tensor"
     """Whether each tensor has gate biases of its own. With `per_step`, it has them at each step."""
+    step_bias_scale: Number = Field(1.0, gt=0, le=1000)
+    """Multiplies the biases of `per_step`, which so learn this many times as fast as the rest."""
     second_order_gates: bool = True
     """With `false`, `second_order` covers the candidate alone, and not what the gates read."""
     forget_bias: Number = Field(5.0, ge=-20, le=20)

@@ -43,8 +43,6 @@ class OuterSpec(Section):
     """The optimizer's other arguments, such as `beta_1`."""
     learning_rate: Number | None = Field(0.003, gt=0)
     """The outer rate. `null` is Adafactor's relative step."""
-    rule_rate_factor: Number = Field(1.0, gt=0)
-    """Multiplies the steps of the rule's weights, which may need larger ones than a start."""
     schedule: Schedule = "cosine"
     """How the rate changes over the steps. `linear` warms up, then falls to zero."""
     clip_norm: Number | None = Field(1.0, gt=0)

@@ -86,11 +86,6 @@ class Trainer:
         values, outer_state = self._outer_rule.update(
             xp, {}, outer_state, [phi[name] for name in names], Signal(gradients, t, scale=scale)
         )
-        if outer.rule_rate_factor != 1:
-            values = [
-                new if name.startswith(START) else old + outer.rule_rate_factor * (new - old)
-                for name, old, new in zip(names, map(phi.get, names), values, strict=True)
-            ]
         loss = tf.exp(estimate.objective) if self._family.objective_is_log else estimate.objective
         points = {"loss": loss, "gradient_norm": norm, **estimate.reported}
         largest_weight = tf.reduce_max([tf.reduce_max(tf.abs(value)) for value in values])

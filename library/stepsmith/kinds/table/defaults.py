@@ -42,7 +42,7 @@ def fill_in_table(draft: Draft, resources: Resources, earlier: Header | None) ->
     rows = task.shots + task.scored_rows if task else 1
     meta_batch = clamp(_ROWS_IN_A_META_BATCH // rows, 1, _META_BATCH)
     draft.fill("outer", steps=2000, meta_batch=meta_batch, checkpoint_every=500)
-    draft.fill("outer", learning_rate=0.005, rule_rate_factor=4.0, schedule="linear", clip_norm=0.1)
+    draft.fill("outer", learning_rate=0.005, schedule="linear", clip_norm=0.1)
     draft.fill("outer", validation_tasks=16 * meta_batch)
     sizes = {"tasks": 64 * meta_batch, "tuning_tasks": 8 * meta_batch}
     draft.fill("evaluation", baselines=baselines, **sizes)
@@ -100,5 +100,6 @@ def _fill_in_method(draft: Draft) -> None:
     if (method := draft.peek("method", "kind")) == "meta_lstm":
         draft.fill("method", hidden_size=0, gate_bias="per_step", second_order_gates=False)
         draft.fill("method", forget_bias=6.0, input_bias=-3.5, max_gradient_norm=8.0)
+        draft.fill("method", step_bias_scale=5.0)
     elif method in [kind_of(each) for each in RULES if "learning_rate" in each.model_fields]:
         draft.fill("method", learning_rate=_INNER_RATES.get(method, 0.03))
