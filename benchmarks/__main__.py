@@ -1,4 +1,4 @@
-"""Run every benchmark with `--tiny`, two at a time: `python -m benchmarks`.
+"""Run every benchmark with `--tiny`, a few at a time: `python -m benchmarks`.
 
 Every Python file in this folder and below it is a script, unless it lies in one of `HELPERS` or
 its name starts with an underscore. A script passes if it succeeds and prints something.
@@ -17,12 +17,13 @@ import psutil
 
 from benchmarks.support.tiny import JAX_PYTHON, ROOT, SKIPPED
 from stepsmith.core import paths
-from tests.support.service import family_of, kill
+from tests.support.service import SMALL_RUNS, family_of, kill
 
 FOLDER = Path(__file__).parent
 HELPERS = ("support", "gpu_parts", "optimizer_tasks", "step_cost", "torch_tasks")
 IN_JAX = ("tune_design.py",)
-AT_ONCE = 2
+AT_ONCE = 3
+"""One more than CI's cores, since the service's benchmarks spend much of their time waiting."""
 LIMIT_SECONDS = 600
 """It only keeps a broken script from hanging."""
 
@@ -47,10 +48,9 @@ def run(script: Path) -> tuple[int | None, str, str]:
         # These are files, since a pipe stays open for as long as any process that was left behind.
         out, errors = Path(folder, "stdout"), Path(folder, "stderr")
         env = os.environ | {
+            **SMALL_RUNS,
             "STEPSMITH_HOME": f"{folder}/home",
             "STEPSMITH_DATA_DIR": str(paths.data_dir()),
-            # PyTorch's threads would otherwise spin while the other script has their core.
-            "OMP_WAIT_POLICY": "PASSIVE",
         }
         with out.open("w") as stdout, errors.open("w") as stderr:
             process = subprocess.Popen(

@@ -12,16 +12,13 @@ from stepsmith_api.server import serving
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.settings import Settings
 from tests.support import servers
-from tests.support.service import THREAD_COUNTS
+from tests.support.service import SMALL_RUNS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
-# The tests' models are too small to share out, so more threads would only spin. Workers get the
-# same count from `environment`, because their jobs are compared with runs in this process.
-os.environ |= dict.fromkeys(THREAD_COUNTS, "1")
-# Most runs here are over sooner than XLA could optimise their machine code.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# Workers get one thread too, from `environment`, because their jobs are compared with runs here.
+os.environ |= SMALL_RUNS
 # Or each of the hundreds of processes that the tests start would compile the project again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

@@ -20,6 +20,8 @@ THREAD_COUNTS = (
     "OPENBLAS_NUM_THREADS",
     "OMP_NUM_THREADS",
 )
+SMALL_RUNS = dict.fromkeys(THREAD_COUNTS, "1") | {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
+"""For models that are too small to share out, in runs that end sooner than XLA optimises them."""
 FULL_XLA = {"XLA_FLAGS": ""}
 """XLA optimises as it does for users, which the tests otherwise do not wait for."""
 
