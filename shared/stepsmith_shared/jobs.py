@@ -63,7 +63,7 @@ def list_jobs(
     sweep_id: str | None = None,
     search: str | None = None,
 ) -> list[Job]:
-    """The newest first. `search` is a part of the name or task kind, or the start of the id."""
+    """The newest first. `search` is in the name, kind, target or group, or starts the id."""
     query = newest_first(COLUMNS, limit, before)
     if status is not None:
         query = query.where(jobs.c.status == status)

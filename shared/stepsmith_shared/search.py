@@ -14,4 +14,6 @@ def folded(text: str) -> str:
 
 
 def search_text_of(spec: dict[str, Any]) -> str:
-    return folded(f"{spec['name']}\n{spec['task']['kind']}")
+    task = spec["task"]
+    columns = filter(None, [task.get("target"), task.get("group")])
+    return folded("\n".join([spec["name"], task["kind"], *columns]))

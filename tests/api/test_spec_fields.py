@@ -61,6 +61,15 @@ def test_fields_follow_the_kinds_and_say_how_their_text_is_read(http):
     assert [fields[path]["is_text"] for path in paths] == [True, True, True, False, False]
 
 
+def test_an_optimizer_is_offered_a_keras_model_and_no_other(http):
+    fields = fields_in(http.post("/specs/check", json={"task": {"kind": "optimizer"}}).json())
+    assert fields["model.kind"]["choices"] == ["keras"]
+    spec = {"task": {"kind": "optimizer"}, "model": {"kind": "keras"}}
+    fields = fields_in(problem(http.post("/specs/check", json=spec), 422))
+    assert {path for path in fields if fields[path]["is_required"]} >= {"task.dataset", "model.id"}
+    assert not fields["task.group"]["is_required"]
+
+
 def test_a_sweep_has_the_fields_of_all_its_jobs_and_the_defaults_that_they_share(http):
     sweep = {"spec": DIGITS, "values": {"method.kind": ["meta_lstm", "maml"], "seed": [0, 1]}}
     checked = http.post("/specs/check/sweep", json=sweep).json()

@@ -7,8 +7,18 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from stepsmith.kinds.table.spec import TableTaskSpec
 from stepsmith_shared import transitions
-from tests.support.browser import await_check, button, choose, edit, field, fits_a_phone, skip_pause
+from tests.support.browser import (
+    await_check,
+    button,
+    choose,
+    edit,
+    field,
+    fits_a_phone,
+    skip_pause,
+    submitted,
+)
 from tests.support.images import class_files, names, zipped
 from tests.support.specs import few_shot
 from tests.support.store import change
@@ -16,17 +26,17 @@ from tests.support.store import change
 pytestmark = pytest.mark.slow
 
 READ_FIELDS = """() => [...document.querySelectorAll(".field > [name]")].map((input) => {
-  const chosen = input.selectedOptions?.[0].text, isDefault = /default\\)?$/.test(chosen);
-  const named = chosen?.replace(/ \\(default\\)$|^the default$/, "");
+  const named = input.selectedOptions?.[0].text.match(/^(.*) \\(default\\)$/)?.[1];
   return {
     path: input.name,
-    typed: isDefault ? "" : chosen ?? input.value,
-    default: isDefault ? named : input.placeholder ?? "",
+    typed: input.value,
+    default: named ?? input.placeholder ?? "",
     choices: input.options && [...input.options].map((option) => option.value),
     isInvalid: input.ariaInvalid === "true",
   };
 })"""
 KINDS = ["task.kind", "model.kind", "method.kind", "estimator.kind", "outer.optimizer"]
+ON_STORES = {"task.dataset": "stores", "task.target": "sales", "task.group": "store"}
 TEXTS = {
     "name": ["7", "null", "a, b", "übung"],
     "seed": ["3", "41", "x"],
@@ -52,20 +62,15 @@ def typed_on(page):
 
 
 def flattened(spec, prefix=""):
+    """`method.design` is one field, which holds JSON."""
     flat = {}
     for name, value in spec.items():
-        is_section = isinstance(value, dict)
+        is_section = isinstance(value, dict) and name != "design"
         flat |= flattened(value, f"{prefix}{name}.") if is_section else {prefix + name: value}
     return flat
 
 
-def submitted(page, http, what="jobs"):
-    button(page, "Submit").click()
-    page.wait_for_url(f"**/#/{what}/*")
-    return http.get(page.url.partition("#")[2]).json()
-
-
-def open_form(page, http, query=""):
+def open_form(page, http, query="?dataset=digits"):
     page.goto(f"{http.base_url}/#/new{query}")
     page.locator("form[aria-busy=false]").wait_for()
 
@@ -131,7 +136,13 @@ class RandomUser:
         self._answer_earlier_checks()
         while wrong := next((x for x in screen(self.page).values() if x["isInvalid"]), None):
             path = wrong["path"]
-            if wrong["choices"] and wrong["typed"]:
+            if path in ON_STORES and not wrong["typed"]:
+                choose(
+                    self.page, path, "digits" if "digits" in wrong["choices"] else ON_STORES[path]
+                )
+            elif path == "model.id":  # none has been uploaded
+                choose(self.page, "model.kind", "")
+            elif wrong["choices"] and wrong["typed"]:
                 choose(self.page, path, "")
             elif path == "task.kind":
                 choose(self.page, path, self.random.choice(wrong["choices"]))
@@ -139,7 +150,7 @@ class RandomUser:
                 section = path.removesuffix("kind")
                 edit(self.page, next(x for x in typed_on(self.page) if x.startswith(section)), "")
             else:
-                edit(self.page, path, "digits" if path == "task.dataset" else "")
+                edit(self.page, path, "")
 
 
 def texts_on(page):
@@ -150,7 +161,9 @@ def texts_on(page):
 
 def assert_stored_as_shown(spec, texts):
     stored = {path: value for path, value in flattened(spec).items() if value != ""}
-    stored.pop("model", None)  # null, for an optimizer task
+    for path in ("model", "task.order"):  # These are blank where they are null.
+        if stored.get(path) is None:
+            stored.pop(path, None)
     assert stored.keys() == texts.keys()
     for path, value in stored.items():
         assert value == (texts[path] if isinstance(value, str) else json.loads(texts[path])), path
@@ -200,11 +213,8 @@ def test_down_and_up_on_the_task_kind_loses_nothing_even_while_an_error_stands(p
 
     field(page, "task.kind").press("ArrowDown")
     await_check(page)
-    assert [path for path in screen(page) if path.startswith("task.")] == [
-        "task.kind",
-        "task.shots",
-        "task.queries",
-    ]
+    shown = [path for path in screen(page) if path.startswith("task.")]
+    assert shown == [f"task.{name}" for name in TableTaskSpec.model_fields]
     page.keyboard.press("ArrowUp")
     page.get_by_label("Start from").press("ArrowDown")
     expect(field(page, "seed")).to_have_value("")
@@ -256,16 +266,17 @@ def test_a_job_can_be_run_again_after_its_dataset_and_its_start_were_deleted(pag
     http.post(f"/jobs/{job['id']}/cancel")
     http.delete(f"/datasets/{dataset}").raise_for_status()
     open_form(page, http, f"?from={job['id']}")
-    for path, text in {"init_from": "", "task.dataset": "digits"}.items():
+    for mend, path, text in [(edit, "init_from", ""), (choose, "task.dataset", "digits")]:
         expect(field(page, path)).to_have_attribute("aria-invalid", "true")
         assert screen(page).keys() == flattened(spec).keys()
-        edit(page, path, text)
+        mend(page, path, text)
     assert submitted(page, http)["spec"]["task"] == job["spec"]["task"] | {"dataset": "digits"}
 
 
 def test_a_sweep_is_started_from_the_form(page, http):
     page.goto(f"{http.base_url}/#/sweeps")
     page.get_by_role("link", name="New sweep").click()
+    page.get_by_label("Start from").select_option("digits-few-shot")
     edit(page, "seed", "4, 5")
     for path, text in {"model.hidden_sizes": "[8, 8], [16]", "outer.steps": "100, -1"}.items():
         page.get_by_label(f"Sweep {path}").check()

@@ -38,6 +38,12 @@ def choose(page, path, text):
     await_check(page)
 
 
+def submitted(page, http, what="jobs"):
+    button(page, "Submit").click()
+    page.wait_for_url(f"**/#/{what}/*")
+    return http.get(page.url.partition("#")[2]).json()
+
+
 def fits_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 740})
     expect(page.locator("html")).to_have_js_property("scrollWidth", 360)

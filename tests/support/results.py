@@ -25,6 +25,21 @@ def few_shot_result(accuracy, caveats=()):
     )
 
 
+def table_result(score, true=None, predicted=None):
+    """Of classes if `true` holds text. An array target has no predictions."""
+    has_classes = bool(true) and isinstance(true[0], str)
+    rows = true and {"groups": ["north"] * len(true), "true": true, "predicted": predicted}
+    return Result(
+        **_against_adam(score, query_loss=[1, 0.1]),
+        metric="accuracy" if has_classes else "mean_squared_error",
+        higher_is_better=has_classes,
+        protocol=_PROTOCOL | {"unseen_classes": False, "test_examples": None, "test_groups": 9},
+        predictions=rows and rows | {"target": "sales"},
+        error_unit="" if has_classes else "the target's variance",
+        caveats=["The test has only 9 groups."],
+    )
+
+
 def optimizer_result(log_loss, diverged=0):
     run = {"training_loss": 0.1, "held_out_loss": 0.2, "seconds": 1, "learning_rate": None}
     runs = {name: run | {"diverged": False} for name in ("learned", "adam")}

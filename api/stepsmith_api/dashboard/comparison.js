@@ -56,7 +56,7 @@ function ranked(jobs) {
 }
 
 function ranking(jobs) {
-  const { metric, higher_is_better } = jobs[0].result;
+  const { metric, higher_is_better, error_unit } = jobs[0].result;
   const merit = ({ result }) => {
     const mean = Number(result.learned.mean);
     return Number.isNaN(mean) ? -Infinity : higher_is_better ? mean : -mean;
@@ -71,7 +71,7 @@ function ranking(jobs) {
   return table(jobs.toSorted((a, b) => lost(a) - lost(b) || merit(b) - merit(a)), {
     Rank: jobs.length > 1 && ((_, n) => n + 1),
     Job: jobLink,
-    [metricName(metric)]: ({ result }) => [score(metric, result.learned.mean), interval(result.learned), divergence(result)],
+    [metricName(metric) + (error_unit && ` ÷ ${error_unit}`)]: ({ result }) => [score(metric, result.learned.mean), interval(result.learned), divergence(result)],
     "Against its baselines*": jobs.some((job) => job.result.baselines.length) && verdicts,
   });
 }

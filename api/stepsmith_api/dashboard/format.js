@@ -37,6 +37,8 @@ export function spread(metric, value) {
 
 export const metricName = (metric) => words(metric.replace("log10_", "").replace("held_out", "held-out"));
 
+export const columnType = ({ type, shape }) => (shape.length ? `${type} of ${shape.join("×")}` : type);
+
 export const isSection = (value) => value?.constructor === Object;
 
 /** {"outer.steps": 300, …} */

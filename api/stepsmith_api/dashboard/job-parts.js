@@ -11,8 +11,9 @@ const sweptValues = (job) =>
 
 export function describeTask(task) {
   const data = task.dataset ?? task.family ?? task.datasets?.join(", ");
-  const episode = task.ways && `${task.ways}-way ${task.shots}-shot`;
-  return [task.kind, data, episode].filter(Boolean).join(" · ");
+  const columns = task.target && [task.target, task.group].filter(Boolean).join(" by ");
+  const episode = task.ways ? `${task.ways}-way ${task.shots}-shot` : columns && task.shots && `${task.shots}-shot`;
+  return [task.kind, data, columns, episode].filter(Boolean).join(" · ");
 }
 
 export const describe = (job) =>

@@ -4,13 +4,14 @@ import { comparePage } from "./pages/compare.js";
 import { datasetPage, datasetsPage } from "./pages/datasets.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
+import { modelsPage } from "./pages/models.js";
 import { newJobPage } from "./pages/new-job.js";
 import { sweepPage, sweepsPage } from "./pages/sweeps.js";
 import { workersPage } from "./pages/workers.js";
 import { showTrouble } from "./server.js";
 import { View } from "./view.js";
 
-const LISTS = { jobs: jobsPage, sweeps: sweepsPage, datasets: datasetsPage, workers: workersPage };
+const LISTS = { jobs: jobsPage, sweeps: sweepsPage, datasets: datasetsPage, models: modelsPage, workers: workersPage };
 const PAGES = new Map(Object.entries({ ...LISTS, new: newJobPage, compare: comparePage }));
 const ITEMS = new Map(Object.entries({ jobs: jobPage, sweeps: sweepPage, datasets: datasetPage }));
 const main = document.querySelector("main");

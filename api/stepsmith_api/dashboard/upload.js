@@ -1,34 +1,58 @@
 // The form that uploads a dataset.
 
 import { card, code, h, notice, region, row, small } from "./dom.js";
+import { asQuery, askedFor, optionFields } from "./table-options.js";
 
 const READINGS = {
   merge: ["Merge them", "Folders with the same name are one class, such as day0/cat and day1/cat."],
   separate: ["Keep them separate", "Every folder is a class of its own, such as Greek/character01 and Latin/character01."],
 };
 
+const withCode = (message) => message.split(/`([\w-]+)`/).map((part, n) => (n % 2 ? code(part) : part));
+
 export function uploadCard(signal) {
-  let archive, status, isBusy = false;
+  let file, status, isBusy = false, typed = {}, asked = [], showsOptions = false;
 
   const { element, redraw } = region(() => {
     const onchange = ({ target }) => {
-      [archive] = target.files;
+      const [chosen] = target.files;
+      if (!chosen) return;
+      // The options of one table could make another be misread. A mended file keeps them.
+      if (file && file.name !== chosen.name) [typed, asked] = [{}, []];
+      file = chosen;
       report(null);
     };
     const onsubmit = (event) => {
       event.preventDefault();
       send();
     };
+    // A browser reports no change if the same file is chosen again, though it may have been mended.
+    const onclick = ({ target }) => (target.value = "");
+    const onType = (name, text) => {
+      typed[name] = text;
+      redraw();
+    };
+    const options = h(
+      "details",
+      { open: showsOptions, ontoggle: ({ target }) => (showsOptions = target.open) },
+      h("summary", {}, "Options for reading a table"),
+      optionFields(typed, asked, onType),
+      asked.length > 0 && h("button", { class: "primary", disabled: isBusy }, "Upload again"),
+    );
     return card(
       "Upload your own",
       h(
         "form",
-        { class: "row", onsubmit },
-        h("input", { type: "file", required: true, disabled: isBusy, "aria-label": "Archive", onchange }),
-        h("button", { class: "primary", disabled: isBusy }, "Upload"),
+        { class: "upload", onsubmit },
+        row(
+          h("input", { type: "file", required: true, disabled: isBusy, "aria-label": "Table or archive", onclick, onchange }),
+          h("button", { class: "primary", disabled: isBusy }, "Upload"),
+        ),
+        small("A table is a CSV, TSV or Parquet file, or an npz of named arrays."),
+        small("Images are a zip or tar with one folder for each class, or an npz of ", code("images"), " and ", code("labels"), "."),
+        h("div", { role: "status" }, status),
+        options,
       ),
-      small("A zip or tar with one folder of images for each class, or an npz of ", code("images"), " and ", code("labels"), "."),
-      h("div", { role: "status" }, status),
     );
   });
 
@@ -37,26 +61,28 @@ export function uploadCard(signal) {
     redraw();
   }
 
-  function send(options = {}) {
+  function send(...options) {
     const request = new XMLHttpRequest(); // fetch reports no progress
-    const showBar = (value, text) => report(row(h("progress", { max: archive.size || 1, value }), small(text)), true);
-    const name = archive.name.slice(0, 200);
-    request.open("POST", `/datasets?${new URLSearchParams({ name, ...options })}`);
+    const showBar = (value, text) => report(row(h("progress", { max: file.size || 1, value }), small(text)), true);
+    const name = file.name.slice(0, 200);
+    request.open("POST", `/datasets?${new URLSearchParams([["name", name], ...asQuery(typed), ...options])}`);
     request.responseType = "json";
     request.upload.onprogress = ({ loaded }) => showBar(loaded, "Sending …");
-    request.upload.onload = () => showBar(null, "Reading the images …");
+    request.upload.onload = () => showBar(null, "Reading the file …");
     request.onloadend = () => {
       if (request.status !== 201) report(refusal(request.response));
       else if (!signal.aborted) location.hash = `#/datasets/${request.response.id}`;
     };
     showBar(0, "Sending …");
-    request.send(archive);
+    request.send(file);
   }
 
   function refusal(problem) {
-    if (problem?.code !== "ambiguous_layout") return notice("bad", problem?.detail ?? "The upload was cut off.");
+    asked = askedFor(problem);
+    showsOptions ||= asked.length > 0;
+    if (problem?.code !== "ambiguous_layout") return notice(asked.length ? "queued" : "bad", withCode(problem?.detail ?? "The upload was cut off."));
     const offer = ([folders, [label, meaning]]) =>
-      h("div", { class: "row offer" }, h("button", { onclick: () => send({ folders }) }, label), small(meaning));
+      h("div", { class: "row offer" }, h("button", { type: "button", onclick: () => send(["folders", folders]) }, label), small(meaning));
     return [notice("queued", problem.detail), Object.entries(READINGS).map(offer)];
   }
 

@@ -3,6 +3,7 @@
 import { chart } from "./chart.js";
 import { badge, card, folded, h, notice, small, table } from "./dom.js";
 import { count, figure, words } from "./format.js";
+import { predictionsCard } from "./predictions.js";
 
 export function resultCards(result, signal) {
   const long = result.long_horizon, direction = result.higher_is_better ? 1 : -1;
@@ -10,6 +11,7 @@ export function resultCards(result, signal) {
   return [
     card("Verdict", h("p", { class: "lead" }, result.summary), comparison(result, result.tables[0], direction), caveats),
     long && card("At ten times the horizon", comparison(long, result.tables[1], direction)),
+    predictionsCard(result),
     card("Within a task", h("div", { class: "grid" }, innerCharts(result, signal))),
     result.details && folded("Every test run", runs([...result.details, ...(long?.details ?? [])])),
   ];

@@ -66,7 +66,7 @@ def list_jobs(
     limit: PageSize = 50,
     cursor: PageCursor = None,
 ) -> JobPage:
-    """The newest first. `search` is a part of the name or task kind, or the start of the id."""
+    """The newest first. `search` is in the name, kind, target or group, or starts the id."""
     with backend.database.read() as connection:
         found = jobs.list_jobs(
             connection, limit + 1, before=cursor, status=status, sweep_id=sweep, search=search

@@ -16,7 +16,7 @@ from stepsmith.resources.base import Resources
 from stepsmith.spec.classic import SETTINGS
 from stepsmith.spec.fields import Models, choices_of, kind_of, models_in
 from stepsmith.spec.methods import MethodSpec
-from stepsmith.spec.models import KerasSpec
+from stepsmith.spec.models import KerasSpec, NetworkSpec
 from stepsmith.training.recipe import Recipe
 
 
@@ -29,6 +29,7 @@ class FormField(BaseModel):
     help: str
     choices: list[Any] | None
     is_text: bool
+    is_required: bool = False
     decides: list[str] = []
     """The sections that have other fields, or other defaults, for each choice of this one."""
 
@@ -80,10 +81,14 @@ def _job_fields(spec: dict[str, Any], is_complete: bool) -> Iterator[FormField]:
     model, sections = job_model(), _sections()
     kind = _section_of(spec, "task").get("kind")
     recipe = KINDS.get(kind) if isinstance(kind, str) else None
+    # A user's `family` brings its own models.
+    may_have_model = (
+        recipe and recipe.takes_keras_model and "family" not in _section_of(spec, "task")
+    )
     for name in model.model_fields:
         if name not in sections:
             yield _field(model, name, name, spec, is_complete)
-        elif name == "task" or spec.get(name) is not None:
+        elif name == "task" or spec.get(name) is not None or (name == "model" and may_have_model):
             section = _section_of(spec, name)
             variants = [x for x in sections[name] if _is_offered(x, recipe, section.get("kind"))]
             yield from _section_fields(name, variants, section, is_complete)
@@ -93,9 +98,11 @@ def _is_offered(model: type[BaseModel], recipe: Recipe | None, chosen: Any) -> b
     """A retired method is shown only where the spec already has it."""
     if model is KerasSpec:
         return recipe is not None and recipe.takes_keras_model
+    roles = recipe.roles if recipe else frozenset()
+    if issubclass(model, NetworkSpec):  # An optimizer's built-in networks are named by its task.
+        return "optimizes" not in roles or kind_of(model) == chosen
     if not issubclass(model, MethodSpec):
         return True
-    roles = recipe.roles if recipe else frozenset()
     return bool(model.roles & roles) and (not model.succeeded_by or kind_of(model) == chosen)
 
 
@@ -120,7 +127,7 @@ def _section_fields(
             path=f"{prefix}.kind",
             value=section["kind"] if model else None,
             is_known=model is not None,
-            help=(model and model.__doc__) or "",
+            help=(model and model.__doc__) or _choices_explained(variants),
             choices=kinds,
             is_text=True,
             decides=list(_sections()) if prefix == "task" else [prefix],
@@ -140,6 +147,11 @@ def _section_fields(
             yield _field(model, name, path, section, is_complete)
 
 
+def _choices_explained(variants: Models) -> str:
+    """A section that is left out and has just one kind says what that kind is for."""
+    return f"`{kind_of(variants[0])}`: {variants[0].__doc__}" if len(variants) == 1 else ""
+
+
 def _field(
     model: type[BaseModel], name: str, path: str, section: dict[str, Any], is_complete: bool
 ) -> FormField:
@@ -151,6 +163,7 @@ def _field(
         is_known=is_complete,
         help=field.description or "",
         choices=choices,
+        is_required=field.is_required(),
         is_text=isinstance(choices[0], str) if choices else _is_text(field.annotation),
     )
 

@@ -2,7 +2,7 @@
 
 import { post } from "../server.js";
 
-const PAUSE_MS = 150; // in typing, before a check is sent
+const PAUSE_MS = 150, LONGEST_PAUSE_MS = 1500; // in typing, before a check is sent
 const RETRY_MS = 2000;
 
 export class Checker {
@@ -15,6 +15,8 @@ export class Checker {
   /** Why the last check had no answer. The fields then stay, but their defaults are unknown. */
   failure;
   #latest = 0;
+  /** A large table is slow to check. The pause follows that, or every few keys would add to the server's queue. */
+  #pause = PAUSE_MS;
   #signal;
   #onAnswer;
 
@@ -22,13 +24,15 @@ export class Checker {
     [this.#signal, this.#onAnswer] = [signal, onAnswer];
   }
 
-  check({ isSweep, request }, delay = PAUSE_MS) {
+  check({ isSweep, request }, delay = this.#pause) {
     const number = ++this.#latest, isLatest = () => number === this.#latest && !this.#signal.aborted;
     const ask = async () => {
       if (!isLatest()) return;
+      const began = performance.now();
       const answer = await post(isSweep ? "/specs/check/sweep" : "/specs/check", request).catch((error) =>
         error.problem?.fields ? error.problem : this.#unanswered(error),
       );
+      this.#pause = Math.min(Math.max(performance.now() - began, PAUSE_MS), LONGEST_PAUSE_MS);
       if (!isLatest()) return;
       const { fields, errors = [], jobs, failure } = answer;
       Object.assign(this, { fields, errors, jobs, failure, isPending: false });

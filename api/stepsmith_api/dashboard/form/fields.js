@@ -3,6 +3,7 @@
 import { h, small } from "../dom.js";
 import { plain } from "../format.js";
 import { isWithin } from "./draft.js";
+import { featureBoxes, picker } from "./pickers.js";
 
 export const inputId = (path) => `field ${path}`;
 const sectionOf = ({ path }) => (path.includes(".") ? path.split(".")[0] : "job");
@@ -30,19 +31,18 @@ export function fieldsets(fields, form) {
   );
 }
 
-function labelled(field, fields, { draft, errors, datasets, edit }) {
-  const { path } = field, entry = draft.entries[path];
+function labelled(field, fields, form) {
+  const { draft, errors, edit } = form, { path } = field, entry = draft.entries[path];
   const fallback = field.is_known && !entry ? plain(field.value) : null;
   const messages = errors.filter((error) => fieldOf(error, fields) === field).map((error) => error.message);
   const shared = { id: inputId(path), name: path, "aria-invalid": messages.length > 0, "aria-describedby": `error-of-${path}` };
-  const isDataset = path.endsWith(".dataset"), upload = isDataset && datasets.find((each) => each.id === entry?.text && !each.built_in);
+  const picking = !entry?.values && picker(field, shared, form), boxes = featureBoxes(field, form);
   const input = field.choices && !entry?.values
     ? menu(field, entry, fallback, shared, edit((target) => draft.choose(field, target.value, fallback)))
     : h("input", {
         ...shared,
         value: entry?.text ?? "",
         placeholder: entry?.values ? (field.choices?.map(plain).join(", ") ?? "values, with commas between") : (fallback ?? ""),
-        list: isDataset ? "datasets" : null,
         spellcheck: false,
         autocomplete: "off",
         oninput: edit((target) => draft.type(field, target.value)),
@@ -51,21 +51,28 @@ function labelled(field, fields, { draft, errors, datasets, edit }) {
     type: "checkbox",
     "aria-label": `Sweep ${path}`,
     checked: Boolean(entry?.values),
-    onchange: edit((target) => draft.sweepOver(field, target.checked ? (entry?.text ?? fallback ?? "") : null)),
+    onchange: edit((target) => draft.sweepOver(field, target.checked ? firstOfSeveral(entry, fallback) : null)),
   });
   return h(
     "div",
-    { key: path, class: entry?.values ? "field swept" : "field" },
+    { key: path, class: entry?.values ? "field swept" : boxes ? "field whole" : "field" },
     h(
       "div",
       { class: "caption" },
       h("label", { htmlFor: shared.id }, path.replace(/^[^.]*\./, "")),
       draft.isSweep && path !== "name" && h("label", { class: "soft" }, sweeping, "sweep"),
     ),
-    input,
+    picking || input,
+    boxes,
     h("small", { class: "bad", id: `error-of-${path}` }, messages.join("; ")),
-    small(upload ? `The upload named “${upload.name}”.` : field.help.replaceAll("`", "")),
+    small(field.help.replaceAll("`", "")),
   );
+}
+
+/** Commas divide a sweep's values, so a name that holds one is quoted. */
+function firstOfSeveral(entry, fallback) {
+  const needsQuotes = typeof entry?.value === "string" && /[,"[\]{}]/.test(entry.value);
+  return needsQuotes ? JSON.stringify(entry.value) : (entry?.text ?? fallback ?? "");
 }
 
 function menu({ choices }, entry, fallback, properties, onchange) {

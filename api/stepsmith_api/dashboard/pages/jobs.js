@@ -30,7 +30,7 @@ export function jobsPage(view, { query }) {
   const filters = () => [
     h("input", {
       type: "search",
-      placeholder: "Name, task kind or id",
+      placeholder: "Name, kind, column or id",
       "aria-label": "Search",
       maxLength: 200,
       value: query.get("search") ?? "",
@@ -75,7 +75,7 @@ export function jobsPage(view, { query }) {
   function list({ items, next, isFiltered }) {
     if (!items.length && isFiltered) return empty("No job matches", "Change the search or the status.");
     if (!items.length) {
-      const command = code("stepsmith submit digits-few-shot");
+      const command = code("stepsmith submit stores-table");
       return empty("No jobs yet", link("#/new", "Start from an example"), ", or run ", command);
     }
     const jobs = table(items, {

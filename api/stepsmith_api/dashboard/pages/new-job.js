@@ -6,15 +6,17 @@ import { Draft } from "../form/draft.js";
 import { fieldOf, fieldsets, inputId, shownFields } from "../form/fields.js";
 import { call, post } from "../server.js";
 
-const FIRST_EXAMPLE = "digits-few-shot";
+const FIRST_EXAMPLE = "stores-table";
 
-export const defaultJobOn = (dataset) => ({ task: { kind: "few_shot", dataset } });
+export const defaultJobOn = ({ id, kind }) => ({ task: { kind: kind === "table" ? "table" : "few_shot", dataset: id } });
 const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 export async function newJobPage(view, { query }) {
-  const [examples, datasets, own] = await Promise.all([call("/examples"), call("/datasets?limit=500"), ownStart(query)]);
+  const lists = ["/examples", "/datasets?limit=500", "/models?limit=500"].map(async (path) => (await call(path)).items);
+  const [examples, datasets, models] = await Promise.all(lists);
+  const own = await ownStart(query, examples, datasets);
   if (view.signal.aborted) return;
-  const starts = [...(own ? [own] : []), ...examples.items.map(({ name, spec }) => ({ name, label: name, spec }))];
+  const starts = [...(own ? [own] : []), ...examples.map(({ name, spec }) => ({ name, label: name, spec }))];
   const { draft, save } = draftOfThisVisit(() => {
     const first = new Draft();
     first.startFrom(own ?? starts.find(({ name }) => name === FIRST_EXAMPLE));
@@ -73,10 +75,9 @@ export async function newJobPage(view, { query }) {
         "form",
         { class: "stack spec", "aria-busy": checker.isPending, onsubmit, onFocusIn },
         beginning(draft, starts, edit),
-        fieldsets(fields, { draft, errors: problems, datasets: datasets.items, edit }),
+        fieldsets(fields, { draft, errors: problems, datasets, models, edit }),
         folded("As JSON", draft.isSweep && small("The fields that all the sweep's jobs share."), json),
         submitBar(draft, checker, problems, fields),
-        h("datalist", { id: "datasets" }, datasets.items.map(({ id, name }) => h("option", { value: id }, name))),
       ),
     );
   }
@@ -85,9 +86,19 @@ export async function newJobPage(view, { query }) {
   draw();
 }
 
-/** The earlier job or the dataset that the address names. */
-async function ownStart(query) {
-  if (query.has("dataset")) return { name: "", label: "your dataset", spec: defaultJobOn(query.get("dataset")) };
+/** The earlier job, dataset or model that the address names. A dataset that is too old for `datasets` is added. */
+async function ownStart(query, examples, datasets) {
+  if (query.has("dataset")) {
+    const dataset = await call(`/datasets/${encodeURIComponent(query.get("dataset"))}`);
+    if (!datasets.some(({ id }) => id === dataset.id)) datasets.push(dataset);
+    // A built-in table's example knows its target and its group.
+    const example = dataset.kind === "table" && examples.find(({ spec }) => spec.task.dataset === dataset.id);
+    return { name: "", label: "your dataset", spec: example ? { task: example.spec.task } : defaultJobOn(dataset) };
+  }
+  if (query.has("model")) {
+    const spec = { task: { kind: query.get("kind") ?? "table" }, model: { kind: "keras", id: query.get("model") } };
+    return { name: "", label: "your model", spec };
+  }
   if (!query.has("from")) return null;
   const { spec } = await call(`/jobs/${encodeURIComponent(query.get("from"))}`);
   // It repeats a horizon, and would have to be changed with it.
