@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from stepsmith.errors import DeviceUnavailableError
 
@@ -16,10 +16,12 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 import tensorflow as tf
 
+from stepsmith.core.leaves import Leaves
 from stepsmith.core.tf_namespace import xp
 
 __all__ = [
     "compiled",
+    "compiled_step",
     "device_name",
     "fastest",
     "has_room_for_xla",
@@ -41,6 +43,27 @@ def compiled(function: Function, *, xla: bool = False) -> Function:
     return cast(Function, tf.function(function, autograph=False, jit_compile=xla))
 
 
+def compiled_step(function: Function) -> Function:
+    """As `compiled`, for a function that is called often, from outside any graph or tape.
+
+    `tf.function` takes a millisecond to check a few dozen tensors, which is much of a small step.
+    This checks none, so the arrays must have the same nesting, shapes and types at every call.
+    """
+    graphs: dict[Any, Any] = {}
+
+    def call(*arguments: object) -> object:
+        if tf.config.functions_run_eagerly():
+            return compiled(function)(*arguments)
+        leaves = Leaves(arguments)
+        tensors = [x if isinstance(x, tf.Tensor) else tf.constant(x) for x in leaves.arrays]
+        if not (graph := graphs.get(leaves.others)):
+            flat = tf.function(lambda *x: function(*leaves.with_arrays(x)), autograph=False)
+            graph = graphs[leaves.others] = flat.get_concrete_function(*tensors)
+        return graph.inference_fn.call_preflattened([*tensors, *graph.captured_inputs])
+
+    return cast(Function, call)
+
+
 def is_tracing_for_xla() -> bool:
     """Whether XLA will compile the operations that are being traced."""
     return tf.__internal__.get_enclosing_xla_context() is not None
@@ -58,9 +81,9 @@ def has_room_for_xla() -> bool:
     return has_room
 
 
-def fastest(function: Function, device: str) -> Function:
+def fastest(function: Function, device: str, has_fixed_shapes: bool = False) -> Function:
     """With XLA on a GPU, unless it refuses an operation. On a CPU the plain graph is faster."""
-    plain = compiled(function)
+    plain = compiled_step(function) if has_fixed_shapes else compiled(function)
     if "GPU" not in device:
         return plain
     chosen = compiled(function, xla=True)

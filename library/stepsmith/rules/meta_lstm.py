@@ -71,7 +71,9 @@ class MetaLstm(Rule):
         theta = to_row(xp, params)
         gradient = to_row(xp, signal.gradients) * self._spec.gradient_scale
         if most := self._spec.max_gradient_norm:
-            gradient = gradient * (most * xp.rsqrt(xp.maximum(xp.square_sum(gradient), most**2)))
+            gradient = gradient * (
+                most * xp.rsqrt(xp.maximum(xp.sum(gradient * gradient), most**2))
+            )
         read = signal.loss, gradient
         if not self._spec.second_order_gates:  # The slope of log |∇| is huge wherever ∇ is small.
             read = xp.stop_gradient(signal.loss), xp.stop_gradient(gradient)

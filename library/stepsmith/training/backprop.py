@@ -15,6 +15,7 @@ class Backprop:
         self._whole: Callable[..., Estimate] = fastest(
             lambda phi, task: differentiated(unroll, phi, task, None, unroll.total_steps)[0],
             device,
+            has_fixed_shapes=unroll.is_vectorised,
         )
 
     def estimate(

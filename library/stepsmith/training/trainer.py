@@ -10,7 +10,7 @@ from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.executor import Executor
 from stepsmith.core.phi import CONSTANT, START, first_phi, without
 from stepsmith.core.rule import Signal
-from stepsmith.core.runtime import compiled, tf, xp
+from stepsmith.core.runtime import compiled_step, tf, xp
 from stepsmith.formats.checkpoint import TrainingState
 from stepsmith.formats.weights import Weights
 from stepsmith.rules import classic_rule, rule_for
@@ -42,7 +42,7 @@ class Trainer:
         self._first_task = 1 + (zlib.crc32(earlier.to_bytes()) if earlier else 0)
         outer = spec.outer
         self._outer_rule = classic_rule(outer.optimizer, outer.learning_rate, outer.settings)
-        self._apply = compiled(self._apply_estimate)
+        self._apply = compiled_step(self._apply_estimate)
 
     def untrained_phi(self) -> NamedArrays:
         phi = first_phi(rule_for(self._spec.method), self._spec.seed, self._family)

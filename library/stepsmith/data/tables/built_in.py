@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 
-def stores() -> dict[str, Any]:
-    """Synthetic: a year of weekly sales in 200 stores.
+def stores(seed: int = 0, count: int = 200) -> dict[str, Any]:
+    """Synthetic: a year of weekly sales in each store.
 
     Each store has its own size, and its own response to price, promotions, heat and the season.
     """
-    rng, shape = np.random.default_rng(0), (200, 52)
+    rng, shape = np.random.default_rng(seed), (count, 52)
     week = np.broadcast_to(np.arange(shape[1]), shape)
 
     def for_each_store(mean: float, deviation: float) -> Any:
