@@ -9,23 +9,20 @@ from pathlib import Path
 from stepsmith.client import Client
 from stepsmith_api.server import serving
 from stepsmith_cli.service import prepared_backend, slots_for
-from stepsmith_cli.terminal import load_tensorflow_quietly, say
+from stepsmith_cli.terminal import say
 from stepsmith_cli.watching import watch_job
 from stepsmith_worker.slots import running_slots
 
 SPEC = {
     "name": "demo",
-    "task": {
-        "kind": "optimizer",
-        "datasets": ["digits"],
-        "networks": ["mlp"],
-        "workloads": 3,
-        "horizon": [50, 150],
-    },
-    "method": {"kind": "tensor_lstm"},
-    "outer": {"steps": 60},
-    "evaluation": {"tasks": 6, "long_tasks": 0, "baselines": ["adam", "untrained"]},
+    "task": {"kind": "table", "dataset": "stores", "target": "sales", "group": "store"},
+    "outer": {"steps": 1000},
+    "evaluation": {"baselines": ["pooled", "pooled_finetune", "trees", "support_mean"]},
 }
+_INTRODUCTION = (
+    "The table `stores` is synthetic: a year of weekly sales in 200 stores. This job learns to "
+    "predict a new store's sales from ten of its weeks, and is tested on other stores.\n"
+)
 
 
 def run_demo(out: Path) -> None:
@@ -40,13 +37,11 @@ def run_demo(out: Path) -> None:
             running_slots(slots_for(1, "none")),
             Client(url) as client,
         ):
+            say(_INTRODUCTION)
             say(f"POST {url}/jobs {json.dumps(SPEC)}")
             watch_job(client, client.submit(SPEC), out)
-    say("To be quick, the demo leaves out Adafactor, Muon and the long runs.\n")
-    load_tensorflow_quietly()
-    from stepsmith_cli.keras_demo import train_beside_adam
-
-    train_beside_adam(out)
-    say("\nTo use the file in your own model:\n")
-    use = f"stepsmith.load({str(out)!r}).keras_optimizer(total_steps=1000)"
-    say(f"    model.compile({use}, loss)\n")
+    say("To be quick, the demo trains half as long as a default job, with two baselines fewer.")
+    say("\nTo use the file for stores of which you know a few rows:\n")
+    say(f'    stepsmith.load({str(out)!r}).adapt("few.csv").predict("new.csv")')
+    say("\nTo learn from your own table:\n")
+    say("    stepsmith train --dataset sales.csv --target COLUMN --group COLUMN\n")

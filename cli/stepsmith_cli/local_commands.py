@@ -15,7 +15,7 @@ Out = Annotated[Path, typer.Option(dir_okay=False, help="Where to save φ.")]
 
 
 def demo(out: Out = Path("stepsmith-demo.safetensors")) -> None:
-    """Meta-train an optimizer on a service of its own, then use it in a Keras model."""
+    """Learn from a built-in table on a service of its own, and test on new groups."""
     refuse_windows("demo")
     from stepsmith_cli.demo import run_demo
 

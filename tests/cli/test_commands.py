@@ -10,7 +10,7 @@ from stepsmith.core.runtime import tf  # noqa: F401 (before Keras, which would l
 from stepsmith.formats.result import Result
 from tests.support.images import encoded, picture, written
 from tests.support.servers import free_port
-from tests.support.service import FULL_XLA, STEPSMITH, environment
+from tests.support.service import STEPSMITH, environment
 from tests.support.specs import few_shot
 
 import keras  # isort: skip
@@ -67,11 +67,12 @@ def test_train_on_a_folder_then_predict_and_export(run, tmp_path):
 
 @pytest.mark.slow
 def test_the_demo_runs_a_job_and_leaves_only_phi(run, tmp_path):
-    done = run("demo", variables=FULL_XLA, database_url=f"sqlite:///{tmp_path}/the-users-own.db")
+    done = run("demo", database_url=f"sqlite:///{tmp_path}/the-users-own.db")
     assert done.returncode == 0, done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["stepsmith-demo.safetensors"]
     assert stepsmith.load(tmp_path / "stepsmith-demo.safetensors").spec.name == "demo"
-    assert all(word in done.stdout for word in ("φ reaches", "untrained", "Adam, at the best of"))
+    verdict = "on 40 new groups: better than one pooled model, fine-tuning the pooled model"
+    assert all(words in " ".join(done.stdout.split()) for words in ("is synthetic", verdict))
 
 
 def test_errors_are_one_line_that_names_the_cause(run, tmp_path):
