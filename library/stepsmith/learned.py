@@ -14,6 +14,7 @@ from stepsmith.data.images.catalog import BUILT_IN
 from stepsmith.data.images.preprocessing import ImageSource
 from stepsmith.data.ingest.layout import Folders
 from stepsmith.data.tables.built_in import BUILT_IN_TABLES
+from stepsmith.data.tables.options import TableOptions
 from stepsmith.data.tables.reading import TableSource
 from stepsmith.errors import InputError, SpecError
 from stepsmith.formats.result import Result
@@ -137,28 +138,30 @@ class Learned:
 
     def evaluate(
         self,
-        dataset: str | PathLike[str] | None = None,
+        dataset: str | PathLike[str] | TableSource = None,
         *,
         evaluation: Mapping[str, Any] | None = None,
         inner_steps: int | None = None,
         family: Family | None = None,
         model: Any = None,
         folders: Folders | None = None,
+        table_options: Mapping[str, Any] | None = None,
         **task: Any,
     ) -> Result:
         """Compare φ with the baselines again. What is not named stays as φ was trained.
 
         Args:
-            dataset: A built-in name or a path, which brings its own defaults. A φ that was trained
-                on your own images needs it.
+            dataset: A built-in name, a path or a data frame, which brings its own defaults. A φ
+                that was trained on your own data needs it.
             evaluation: That section of a spec, such as `{"tasks": 100, "baselines": ["adam"]}`.
             inner_steps: The steps that φ takes on each task.
             family: Your own workloads, for an optimizer φ.
             model: Your Keras model or its file, for an optimizer φ to train on `dataset`.
             folders: As for `train`.
+            table_options: As for `train`.
             **task: Fields of the spec's `task`, such as `ways` and `shots`.
         """
-        from stepsmith.jobs.local import Recorder, with_family, with_model
+        from stepsmith.jobs.local import Recorder, named_dataset, with_family, with_model
 
         recipe = self._recipe("evaluate")
         given = {"dataset": dataset, "family": family, "model": model, "inner_steps": inner_steps}
@@ -167,19 +170,19 @@ class Learned:
         _require_paths(
             recipe.datasets({k: v for k, v in kept.items() if k not in task}), "evaluate"
         )
+        dataset, frames = named_dataset(dataset)
         spec = {
             "seed": self._weights.header.seed,
             "init_from": _THIS,
-            "task": kept
-            | task
-            | ({} if dataset is None else recipe.on_dataset(os.fspath(dataset))),
+            "task": kept | task | ({} if dataset is None else recipe.on_dataset(dataset)),
             "method": {} if inner_steps is None else {"inner_steps": inner_steps},
             "outer": {"steps": 0},
             "evaluation": dict(evaluation or {}),
         }
         section = {} if model is None else {"model": {"kind": "keras", "id": model}}
         spec, models = with_model(spec | section)
-        with LocalResources({_THIS: self._weights}, family, folders, models=models) as resources:
+        weights, options = {_THIS: self._weights}, TableOptions.of(table_options)
+        with LocalResources(weights, family, folders, options, frames, models) as resources:
             return Recorder().run(parse_spec(with_family(spec, family), resources), resources)
 
     def test_episodes(

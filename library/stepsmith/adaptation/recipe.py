@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from stepsmith.core.arrays import FLOAT_BYTES, Shape
 from stepsmith.core.cores import items_at_once
-from stepsmith.errors import Problem
+from stepsmith.errors import Problem, SpecError
 from stepsmith.formats.weights import Header, Weights
 from stepsmith.resources.base import Resources
 from stepsmith.resources.naming import looked_up
@@ -59,9 +60,14 @@ class AdaptationRecipe(Recipe):
 
 
 def _is_same_model(model: ModelSpec | None, earlier: Header, resources: Resources) -> bool:
-    """An own model has another name in each place that it is kept, and φ holds what it is."""
-    if model != earlier.model and isinstance(model, KerasSpec) and earlier.table:
-        return looked_up("model.id", resources.model, model.id).config == earlier.table.architecture
+    """An own model's name says nothing of what it is, so it is compared with what φ holds.
+
+    The one that φ names need not exist any more.
+    """
+    if isinstance(model, KerasSpec) and earlier.table:
+        with suppress(SpecError) if model == earlier.model else nullcontext():
+            given = looked_up("model.id", resources.model, model.id)
+            return given.config == earlier.table.architecture
     return model == earlier.model
 
 

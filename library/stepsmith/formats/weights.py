@@ -11,6 +11,7 @@ from stepsmith.core.arrays import NamedArrays
 from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.images.seen import SeenDataset
 from stepsmith.data.tables.encoding import Encoding
+from stepsmith.data.tables.facts import ColumnFormat
 from stepsmith.data.tables.groups import Cuts
 from stepsmith.errors import WeightsError
 from stepsmith.formats import tensor_file
@@ -28,7 +29,7 @@ class TableHeader(BaseModel):
     """How φ reads a table's rows."""
 
     encoding: Encoding
-    group: str
+    group: ColumnFormat
     cuts: Cuts
     architecture: dict[str, Any] | None = None
     """The configuration of the user's own model."""

@@ -18,7 +18,7 @@ from stepsmith.formats.weights import Weights
 from stepsmith.jobs.running import run_of
 from stepsmith.resources.base import Resources
 from stepsmith.resources.families import Family
-from stepsmith.resources.naming import LOCAL_MODEL, looked_up
+from stepsmith.resources.naming import IN_MEMORY, LOCAL_MODEL, looked_up
 from stepsmith.spec.base import with_defaults
 from stepsmith.spec.job import JobSpec
 from stepsmith.spec.reading import SpecSource
@@ -26,8 +26,6 @@ from stepsmith.training.observer import Observer
 
 StepCallback = Callable[[int, dict[str, float]], None]
 EvaluationCallback = Callable[[float, float | None], None]
-
-_FRAME = "<table in memory>"
 
 
 @dataclass
@@ -87,11 +85,14 @@ def without_frames(spec: SpecSource) -> tuple[SpecSource, dict[str, Any]]:
     """The spec with a name in place of a data frame, and the frame under that name."""
     if not (isinstance(spec, Mapping) and isinstance(task := spec.get("task"), Mapping)):
         return spec, {}
-    dataset, frames = task.get("dataset"), {}
-    if isinstance(dataset, Mapping) or hasattr(dataset, "columns"):
-        dataset, frames = _FRAME, {_FRAME: dataset}
-    elif isinstance(dataset, PathLike):
-        dataset = fspath(dataset)
-    else:
+    if "dataset" not in task:
         return spec, {}
+    dataset, frames = named_dataset(task["dataset"])
     return {**spec, "task": {**task, "dataset": dataset}}, frames
+
+
+def named_dataset(dataset: Any) -> tuple[Any, dict[str, Any]]:
+    """What a spec calls it, and the data frame under that name if it is one."""
+    if isinstance(dataset, Mapping) or hasattr(dataset, "columns"):
+        return IN_MEMORY, {IN_MEMORY: dataset}
+    return fspath(dataset) if isinstance(dataset, PathLike) else dataset, {}

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 LOCAL_DATASET = "local dataset"
 LOCAL_MODEL = "local model"
+IN_MEMORY = "<table in memory>"
 _SERVICE_ID = re.compile("[0-9a-f]{16}")
 
 
@@ -31,8 +32,9 @@ def shared_name(dataset: str, place: int) -> str:
 
 
 def is_path(dataset: str) -> bool:
-    """Whether this is still a path, rather than what `shared_name` gives."""
-    return shared_name(dataset, 0) != dataset and not re.fullmatch(rf"{LOCAL_DATASET} \d+", dataset)
+    """Whether this is a path, rather than a data frame's name or what `shared_name` gives."""
+    is_stand_in = dataset == IN_MEMORY or re.fullmatch(rf"{LOCAL_DATASET} \d+", dataset)
+    return shared_name(dataset, 0) != dataset and not is_stand_in
 
 
 def shared_weights_name(init_from: str | None) -> str | None:

@@ -45,9 +45,9 @@ def table_data(
             raw=raw_inputs(own, task.features) if task.scale_inputs else task.features,
             scale_target=task.scale_target,
         )
-        architecture = own.config if own else None
+        group, architecture = columns[task.group].format, own.config if own else None
         header = TableHeader(
-            encoding=encoding, group=task.group, cuts=split.cuts, architecture=architecture
+            encoding=encoding, group=group, cuts=split.cuts, architecture=architecture
         )
     parts = {
         part: encoded_rows(header.encoding, table, own_rows, survey.groups.names)

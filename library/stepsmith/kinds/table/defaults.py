@@ -53,7 +53,7 @@ def fixed_by(earlier: TableHeader) -> dict[str, Any]:
     encoding = earlier.encoding
     return {
         "target": encoding.target.column.name,
-        "group": earlier.group,
+        "group": earlier.group.name,
         "features": [each.column.name for each in encoding.features],
         "predicts": "class" if encoding.target.classes else "number",
     }

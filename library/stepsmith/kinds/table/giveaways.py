@@ -35,25 +35,30 @@ def giveaways(encoding: Encoding, parts: dict[Part, Rows]) -> Iterator[str]:
     def error(predicted: Any) -> float:
         return float(np.mean(predicted != new_y if target.classes else (predicted - new_y) ** 2))
 
+    def linear(inputs: list[int]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The size of each input's term, and the predictions."""
+        a, new_a = (np.c_[each[:, inputs], np.ones(len(each))] for each in (x, new_x))
+        weights = np.linalg.lstsq(a, y)[0]
+        return (np.abs(weights) * a.std(0))[:-1], new_a @ weights
+
     usual = error(np.bincount(y).argmax() if target.classes else new_y.mean())
     if not usual:
         return
     make = tree.DecisionTreeClassifier if target.classes else tree.DecisionTreeRegressor
     for name, place in places.items():
         model = make(max_leaf_nodes=_LEAVES, min_samples_leaf=3, random_state=0)
-        share = 1 - error(model.fit(x[:, place], y).predict(new_x[:, place])) / usual
-        if share >= _SUSPICIOUS_ALONE:
+        least = error(model.fit(x[:, place], y).predict(new_x[:, place]))
+        if not target.classes:  # A tree cannot follow a new group beyond training's range.
+            least = min(least, error(linear([place.start])[1]))
+        if (share := 1 - least / usual) >= _SUSPICIOUS_ALONE:
             yield (
                 f"The column {name!r} may give the target away: alone, it explains {share:.0%} of "
                 f"{target.column.name!r} in new groups. {_ADVICE.format('it is', 'it')}"
             )
     if not target.classes and places:
-        firsts = [place.start for place in places.values()]
-        a, new_a = (np.c_[each[:, firsts], np.ones(len(each))] for each in (x, new_x))
-        weights = np.linalg.lstsq(a, y)[0]
-        sizes = np.abs(weights[:-1]) * a[:, :-1].std(0) / np.sqrt(usual)
-        terms = [name for name, size in zip(places, sizes, strict=True) if size > 0.01]
-        if 1 - error(new_a @ weights) / usual >= _SUSPICIOUS_TOGETHER and len(terms) > 1:
+        sizes, predicted = linear([place.start for place in places.values()])
+        terms = [name for name, size in zip(places, sizes, strict=True) if size > 0.01 * usual**0.5]
+        if 1 - error(predicted) / usual >= _SUSPICIOUS_TOGETHER and len(terms) > 1:
             yield (
                 f"The columns {some_of(terms)} give the target away: {target.column.name!r} is a "
                 f"weighted sum of them. {_ADVICE.format('they are', 'them')}"

@@ -46,10 +46,8 @@ class Predictor:
     ) -> None:
         assert weights.header.table is not None
         self._encoding, self._group = weights.header.table.encoding, weights.header.table.group
-        self._options, self._programs = (
-            TableOptions.of(table_options),
-            _programs(weights.to_bytes()),
-        )
+        self._options = TableOptions.of(table_options)
+        self._programs = _programs(weights.to_bytes())
         self.classes: list[Any] | None = self._encoding.target.classes
         self.groups: list[str] = []
         # Each tensor has a row for each group, and a last one for groups with no known rows.
@@ -108,10 +106,13 @@ class Predictor:
         save_model(self.keras_model(group), path)
 
     def _read(self, rows: TableSource, *more: ColumnFormat) -> Table:
-        """The group is read as text, since a new group's name need not look like the others'."""
-        formats = [*(x.column for x in self._encoding.features), *more]
-        group = ColumnFormat(name=self._group, type="text")
-        return read_table(rows, [*formats, group], [self._group], self._options)
+        """The group is read as in training, so that `7.0` in one file is `7` in another."""
+        formats, name = [*(x.column for x in self._encoding.features), *more], self._group.name
+        try:
+            return read_table(rows, [*formats, self._group], [name], self._options)
+        except InputError:  # A new group's name need not be a number because the others are.
+            formats.append(ColumnFormat(name=name, type="text"))
+        return read_table(rows, formats, [name], self._options)
 
     def _fit(self, table: Table) -> None:
         target = self._encoding.target
@@ -145,11 +146,12 @@ class Predictor:
 
     def _note_groups(self, table: Table) -> NDArray[Any]:
         """Each row's place in `groups`. Rows that name no group at all are of one."""
-        cells = table.columns.get(self._group)
+        cells = table.columns.get(self._group.name)
         if cells is None or not (is_named := is_filled(cells)).any():
             return np.zeros(table.rows, np.int64)
         if not is_named.all():
-            raise InputError(f"{self._group!r} is empty in {(~is_named).sum()} of the known rows")
+            empty = (~is_named).sum()
+            raise InputError(f"{self._group.name!r} is empty in {empty} of the known rows")
         groups = Groups.of(cells)
         used, codes = np.unique(groups.codes, return_inverse=True)
         self.groups = [groups.names[n] for n in used]
@@ -184,19 +186,21 @@ class Predictor:
 
     def _groups_in(self, table: Table) -> NDArray[Any]:
         """For each row, the place of its group's tensors."""
-        cells = table.columns.get(self._group)
-        if not self.groups or cells is None or not is_filled(cells).any():
+        cells = table.columns.get(self._group.name)
+        if not self.groups or cells is None:
             if self._fitted > 1 and table.rows:
                 raise InputError(
                     f"the known rows are of {self._fitted:,} groups, so these rows need "
-                    f"{self._group!r} too"
+                    f"{self._group.name!r} too"
                 )
             return np.zeros(table.rows, np.int64)
         groups, known = Groups.of(cells), {name: n for n, name in enumerate(self.groups)}
-        places = np.array([known.get(name, self._fitted) for name in (*groups.names, None)])  # type: ignore[arg-type]
+        of_an_empty_cell = 0 if self._fitted == 1 else self._fitted
+        places = np.array([*(known.get(x, self._fitted) for x in groups.names), of_an_empty_cell])
         if len(unknown := np.unique(groups.codes[places[groups.codes] == self._fitted])):
             names = some_of([groups.names[n] if n >= 0 else "" for n in unknown])
-            _warn(f"no rows are known of {self._group} {names}, so the pooled model predicts there")
+            column = self._group.name
+            _warn(f"no rows are known of {column} {names}, so the pooled model predicts there")
         return np.asarray(places[groups.codes])
 
     def _batches(self, codes: NDArray[Any]) -> Iterator[tuple[NDArray[Any], ...]]:

@@ -75,9 +75,8 @@ class TableRecipe(AdaptationRecipe):
 
     def kept_for_evaluating(self, task: Mapping[str, Any], changed: set[str]) -> dict[str, Any]:
         """With other shots or another table, the queries are fitted to the data anew."""
-        return {
-            k: v for k, v in task.items() if k != "queries" or not changed & {"shots", "dataset"}
-        }
+        dropped = changed | ({"queries"} if changed & {"shots", "dataset"} else set())
+        return {name: value for name, value in task.items() if name not in dropped}
 
     def study(self, inputs: "StudyInputs") -> "Study":
         from stepsmith.kinds.table.study import TableStudy

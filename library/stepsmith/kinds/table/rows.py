@@ -63,20 +63,21 @@ class Rows(NamedTuple):
 def chosen_rows(
     task: TableTaskSpec, survey: Survey, groups: dict[Part, NDArray[Any]]
 ) -> dict[Part, Chosen]:
-    """The job's seed has no say, so every job on a table has the same rows."""
-    rows = generator(0, "rows").permutation(survey.rows)
-    if task.order:
-        rows = rows[np.argsort(as_numbers(survey.table.columns[task.order])[rows, 0], stable=True)]
-    rows = rows[np.argsort(survey.groups.codes[rows], stable=True)]
-    starts, chosen = np.cumsum(survey.sizes) - survey.sizes, {}
+    """Neither the job's seed nor another part's rows have a say in those of a part."""
+    chosen = {}
     for part, own in groups.items():
-        sizes = survey.sizes[own]
+        rows = generator(0, f"rows for {part}").permutation(survey.rows_of(own))
+        if task.order:
+            order = as_numbers(survey.table.columns[task.order])[rows, 0]
+            rows = rows[np.argsort(order, stable=True)]
+        rows = rows[np.argsort(survey.groups.codes[rows], stable=True)]
+        starts, sizes = np.searchsorted(survey.groups.codes[rows], own), survey.sizes[own]
         if len(survey.rows) > MOST_ROWS:
             most = _MOST_ROWS_OF_A_PART[part]
             sizes = np.minimum(sizes, max(most // len(own), task.shots + task.queries))
             sizes = sizes[: max(2, np.searchsorted(np.cumsum(sizes), most, "right"))]
         own = own[: len(sizes)]
-        firsts = np.repeat(starts[own] - (np.cumsum(sizes) - sizes), sizes)
+        firsts = np.repeat(starts[: len(own)] - (np.cumsum(sizes) - sizes), sizes)
         chosen[part] = Chosen(rows[firsts + np.arange(sizes.sum())], own, sizes)
     return chosen
 

@@ -128,10 +128,11 @@ class TableStudy(VectorisedStudy):
             is_shown &= true >= 0
             true = np.eye(target.width)[true]
         groups = family.groups_of("test", 0, count)[np.nonzero(is_shown)[0]]
-        shown = str if target.classes else float
-        true, predicted = (
+        shown: Any = str if target.classes else float
+        actual, predicted = (
             [shown(value) for value in target.decoded(each[is_shown])]
             for each in (true, found["outputs"])
         )
         names = [family.parts["test"].names[n] for n in groups]
-        return Predictions(target=target.column.name, groups=names, true=true, predicted=predicted)
+        name = target.column.name
+        return Predictions(target=name, groups=names, true=actual, predicted=predicted)

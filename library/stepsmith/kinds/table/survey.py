@@ -55,10 +55,12 @@ class Survey:
                 )
         return Split(cuts, groups)
 
+    def rows_of(self, groups: NDArray[Any]) -> NDArray[Any]:
+        return self.rows[np.isin(self.groups.codes[self.rows], groups)]
+
     def classes(self, groups: NDArray[Any] | None) -> list[Any]:
         """Of the target in these groups, or in all."""
-        rows = self.rows
-        rows = rows if groups is None else rows[np.isin(self.groups.codes[rows], groups)]
+        rows = self.rows if groups is None else self.rows_of(groups)
         return classes_in(self.table.taken(rows).columns[self._task.target])
 
     def caveats(self) -> Iterator[str]:
