@@ -19,6 +19,7 @@ from stepsmith.spec import JobSpec
 SHORT_RUNS = {"optimizer": {"horizon": 20}}
 """Over hundreds of steps, a last bit grows into another run. The horizon is only an input of the
 program, so a short run checks the same program."""
+STORES = {"dataset": "stores", "target": "sales", "group": "store"}
 
 
 class Program(NamedTuple):
@@ -58,8 +59,8 @@ def ask_for_determinism() -> None:
 
 
 def default_spec(kind: str, dataset: str = "digits") -> JobSpec:
-    task = {"kind": kind, **SHORT_RUNS.get(kind, {})}
-    with suppress(SpecError):  # Some kinds have no dataset.
+    task = {"kind": kind, **SHORT_RUNS.get(kind, {}), **(STORES if kind == "table" else {})}
+    with suppress(SpecError):  # Some kinds take no images.
         return parse_spec({"task": task | recipe_for(kind).on_dataset(dataset)})
     return parse_spec({"task": task})
 

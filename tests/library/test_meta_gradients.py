@@ -3,15 +3,16 @@
 import numpy as np
 import pytest
 
-from stepsmith.core.runtime import compiled
+from stepsmith.core.runtime import compiled, tf
 from stepsmith.core.unroll import Unroll
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.kinds.optimizer.truncated import TruncatedBackprop
 from stepsmith.rules import rule_for
-from stepsmith.training.backprop import Backprop
+from stepsmith.training.backprop import Backprop, differentiated
 from tests.support.precision import in_float64
 from tests.support.runs import family_for, trainer_for
 from tests.support.specs import few_shot, optimizer
+from tests.support.tables import parsed, run_for, shops, table
 
 MLP = {"kind": "mlp", "hidden_sizes": [5]}
 CONV = {"kind": "conv4", "filters": 8, "pooling": "floor"}
@@ -28,6 +29,7 @@ CASES = {
     "full cell, second order": few_shot(model=MLP | {"norm": "batch"}, method=FULL_CELL | SECOND),
     "conv4, batch norm": few_shot(model=CONV | {"norm": "batch", "head": "random"}),
     "conv4, second order": few_shot(model=CONV | {"norm": "conditional_layer"}, method=SECOND),
+    "biases for each step": few_shot(model=MLP, method={"gate_bias": "per_step"} | SECOND),
     "class means": few_shot(model=MLP | MEANS),
     "class means, last block": few_shot(
         model=MLP | MEANS | {"hidden_sizes": [5, 5]}, method={"adapt": "last_block"} | SECOND
@@ -124,3 +126,30 @@ def test_an_input_column_of_zeros_gives_finite_meta_gradients(kind):
     assert not np.any(family.sample("train", 1).support.images[:, 0, 0])
     trainer = trainer_for(spec)
     assert 0 < trainer.step(trainer.initial_state()).points["gradient_norm"] < np.inf
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        table(shops(rows=6), task={"order": "day"}),  # Some queries are padding.
+        {"task": {"kind": "sinusoid"}, "method": {"inner_steps": 2}, "outer": {"meta_batch": 2}},
+    ],
+    ids=["table", "sinusoid"],
+)
+def test_a_vectorised_meta_gradient_is_the_mean_of_those_of_its_tasks(spec):
+    run = run_for(spec)
+    with parsed(spec) as (spec, _):
+        unroll = Unroll(rule_for(spec.method), 2, spec.method.second_order)
+    phi, batch = run.trainer.initial_state().phi, run.study.family.batch("train", 7, 2)
+
+    def alone(number):
+        task = tf.nest.map_structure(
+            lambda x: tf.constant(x[number]) if isinstance(x, np.ndarray) else x, batch
+        )
+        return differentiated(unroll, phi, task, None, 2)[0]
+
+    (together, _), first, second = run.study.work["estimate"](phi, 7, {}), alone(0), alone(1)
+    assert float(first.objective) != pytest.approx(float(second.objective))
+    for found, *each in zip(*map(tf.nest.flatten, (together, first, second)), strict=True):
+        expected = np.mean(each, 0)
+        np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())

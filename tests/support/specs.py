@@ -1,7 +1,7 @@
 """Specs that train in moments."""
 
 
-def _merged(spec, changes):
+def merged(spec, changes):
     return spec | {
         name: spec.get(name, {}) | change if isinstance(change, dict) else change
         for name, change in changes.items()
@@ -16,7 +16,7 @@ def few_shot(**changes):
         "outer": {"steps": 20, "validation_tasks": 4},
         "evaluation": {"tasks": 6, "tuning_tasks": 2, "baselines": []},
     }
-    return _merged(spec, changes)
+    return merged(spec, changes)
 
 
 def optimizer(**changes):
@@ -26,7 +26,7 @@ def optimizer(**changes):
         "outer": {"steps": 10, "meta_batch": 2, "validation_tasks": 2},
         "evaluation": {"tasks": 4, "long_tasks": 0, "baselines": []},
     }
-    return _merged(spec, changes)
+    return merged(spec, changes)
 
 
 # Sound at first. The outer steps then throw the inner rate so high that the loss overflows.
