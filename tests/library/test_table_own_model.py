@@ -55,6 +55,7 @@ def job(tmp_path_factory):
     return model, spec | {"model": model}, result, folder / "phi"
 
 
+@pytest.mark.slow
 def test_phi_starts_at_the_models_weights_and_works_without_its_file(job, tmp_path):
     model, spec, result, path = job
     learned = stepsmith.load(path)
@@ -71,6 +72,7 @@ def test_phi_starts_at_the_models_weights_and_works_without_its_file(job, tmp_pa
     np.testing.assert_equal(frozen.get_weights(), model.get_layer("frozen").get_weights())
 
 
+@pytest.mark.slow
 def test_a_later_job_needs_no_model_and_refuses_another(job):
     _, spec, result, path = job
     again = stepsmith.load(path).evaluate(SHOPS, queries=4, evaluation=spec["evaluation"])

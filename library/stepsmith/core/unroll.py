@@ -173,7 +173,8 @@ class Unroll:
             return {}
         moves = [new - old for new, old in zip(after.params, before, strict=True)]
         coordinates = sum(math.prod(move.shape) for move in moves)
-        step_size = tf.linalg.global_norm(moves) / math.sqrt(coordinates)  # root mean square
+        # Not by `global_norm`, which TensorFlow can vectorise only as a loop over the tasks.
+        step_size = tf.sqrt(sum(tf.reduce_sum(tf.square(move)) for move in moves) / coordinates)
         return {
             "step_size": step_size,
             **self.rule.readings(xp, after.state, after.params),

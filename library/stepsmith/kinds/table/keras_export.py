@@ -37,7 +37,8 @@ def as_keras_model(
 
 
 def _input(feature: Feature) -> Any:
-    dtype = "string" if isinstance(feature, Categories) else "float32"
+    # In float32, a date would be minutes off, and neighbouring large codes would be one.
+    dtype = "string" if isinstance(feature, Categories) else "float64"
     name = feature.column.name.replace("/", "_")  # Keras refuses a slash in a name.
     return keras.Input(feature.column.shape or (1,), dtype=dtype, name=name)
 
