@@ -20,7 +20,7 @@ from stepsmith.rules import RULES
 from stepsmith.spec.draft import Draft, clamp, if_valid
 from stepsmith.spec.fields import kind_of
 from stepsmith.spec.models import KerasSpec
-from stepsmith.spec.outer import FOR_TABLES
+from stepsmith.spec.outer import FOR_TABLES, STEP_COUNT
 
 _TASK, _KERAS = TypeAdapter(TableTaskSpec), TypeAdapter(KerasSpec)
 _SHOTS, _QUERIES, _MOST_ROWS_TO_REPRODUCE = 10, 32, 4096
@@ -43,7 +43,9 @@ def fill_in_table(draft: Draft, resources: Resources, earlier: Header | None) ->
     meta_batch = clamp(_ROWS_IN_A_META_BATCH // rows, 1, _META_BATCH)
     draft.fill("outer", steps=2000, meta_batch=meta_batch, checkpoint_every=500)
     draft.fill("outer", learning_rate=0.005, schedule="linear", clip_norm=0.1)
-    draft.fill("outer", validation_tasks=16 * meta_batch)
+    # On a noisy table the best φ comes early, so validation is frequent.
+    steps = if_valid(STEP_COUNT, draft.peek("outer", "steps")) or 0
+    draft.fill("outer", validation_tasks=16 * meta_batch, validate_every=max(25, steps // 40))
     sizes = {"tasks": 64 * meta_batch, "tuning_tasks": 8 * meta_batch}
     draft.fill("evaluation", baselines=baselines, **sizes)
 
