@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.rule import Rule, Signal
-from stepsmith.core.runtime import compiled, tf, xp
+from stepsmith.core.runtime import tf, xp
 from stepsmith.core.task import Task
 from stepsmith.core.vectorising import over_tasks
 
@@ -51,11 +51,6 @@ class Unroll:
     def first_carry(self, params: list[Array]) -> Carry:
         state = self.each(partial(self.rule.initial_state, xp), params)
         return Carry(params, state, tf.constant(0))
-
-    def objective(self, task: Task, params: list[Array]) -> tuple[Array, NamedArrays]:
-        """The task's, or its mean over the tasks."""
-        found: tuple[Array, NamedArrays] = self.each(type(task).objective, task, params)
-        return tf.nest.map_structure(tf.reduce_mean, found) if self.is_vectorised else found
 
     def advance(
         self, phi: NamedArrays, task: Task, carry: Carry, steps: int | Array
@@ -126,19 +121,12 @@ class Unroll:
         )
         return carry
 
-    @cached_property
-    def _step(self) -> Callable[[NamedArrays, Task, Carry], tuple[Carry, NamedArrays]]:
-        # Vectorising takes long to trace, so the steps of a run share one trace.
-        return compiled(self._step_of_many) if self.is_vectorised else self._step_of_one
-
-    def _step_of_many(
-        self, phi: NamedArrays, tasks: Task, carry: Carry
-    ) -> tuple[Carry, NamedArrays]:
+    def _step(self, phi: NamedArrays, tasks: Task, carry: Carry) -> tuple[Carry, NamedArrays]:
         def step(task: Task, params: list[Array], state: NamedArrays) -> Any:
             after, point = self._step_of_one(phi, task, Carry(params, state, carry.steps_taken))
             return after.params, after.state, point
 
-        params, state, point = over_tasks(step, tasks, carry.params, carry.state)
+        params, state, point = self.each(step, tasks, carry.params, carry.state)
         return Carry(params, state, carry.steps_taken + 1), point
 
     def _step_of_one(self, phi: NamedArrays, task: Task, carry: Carry) -> tuple[Carry, NamedArrays]:
