@@ -14,6 +14,7 @@ from stepsmith.jobs.running import run_of
 from stepsmith.jobs.task_key import task_key
 from stepsmith.resources.local import LocalResources
 from tests.support.images import class_files, names, written
+from tests.test_docs import blocks
 
 import keras  # isort: skip
 
@@ -34,6 +35,12 @@ def columns(**changes):
         "grade": np.digitize(x, [45, 55]) * 10,
         "y": 3 * x + shop + rng.normal(size=ROWS),
     } | changes
+
+
+def as_csv(table, path):
+    lines = [table, *zip(*table.values(), strict=True)]
+    path.write_text("\n".join(",".join(map(str, line)) for line in lines))
+    return path
 
 
 def mlp(outputs=1, activation=None, inputs=None):
@@ -254,9 +261,7 @@ def test_images_are_fitted_to_the_model_which_gets_all_of_their_classes(tmp_path
 
 @pytest.mark.usefixtures("without_xla")
 def test_a_job_on_groups_trains_the_model_and_evaluate_repeats_its_result(tmp_path):
-    table, model = columns(), mlp()
-    lines = [table, *zip(*table.values(), strict=True)]
-    (path := tmp_path / "shops.csv").write_text("\n".join(",".join(map(str, x)) for x in lines))
+    path, model = as_csv(columns(), tmp_path / "shops.csv"), mlp()
     task = {"kind": "optimizer", "dataset": str(path), "target": "y", "group": "shop"}
     evaluation = {"tasks": 4, "tuning_tasks": 2, "baselines": ["adam"]}
     spec = {
@@ -280,3 +285,20 @@ def test_a_job_on_groups_trains_the_model_and_evaluate_repeats_its_result(tmp_pa
     assert again.learned.mean == result.learned.mean
     with pytest.raises(SpecError, match="model: should be your Keras model"):
         learned.evaluate(path)
+
+
+@pytest.mark.usefixtures("without_xla")
+def test_the_guides_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    as_csv({"area": columns()["x"], "price": columns()["y"]}, tmp_path / "houses.csv")
+    smaller = {
+        "outer": {"steps": 1, "meta_batch": 1, "validation_tasks": 2},
+        "evaluation": {"tasks": 2, "baselines": []},
+    }
+    train = stepsmith.train
+    monkeypatch.setattr(stepsmith, "train", lambda spec: train(spec | smaller))
+    (example,) = (each for each in blocks("optimizer.md", "python") if "houses.csv" in each)
+    exec(example, found := {})
+    assert "the φ that it started from" in capsys.readouterr().out
+    assert found["optimizer"].total_steps == 100
+    assert 10 ** found["learned"].result.learned.mean < 0.1

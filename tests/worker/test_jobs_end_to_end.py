@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import stepsmith
+from stepsmith.errors import ServiceError
 from tests.support.endless import ENDLESS, cancel_and_compare_with_an_unbroken_run
 from tests.support.images import class_files, names, zipped
 from tests.support.servers import let_crawl
@@ -54,6 +55,32 @@ def test_post_a_job_watch_the_curve_download_phi_and_use_it(running, tmp_path):
         )
     ]
     assert sum(right) / len(right) == pytest.approx(result.learned.mean)
+
+
+def test_an_optimizer_job_trains_an_uploaded_model_on_an_uploaded_table(running, tmp_path):
+    import keras
+
+    (tmp_path / "line.csv").write_text("x,y\n" + "".join(f"{n / 7},{n}\n" for n in range(60)))
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="zeros")])
+    with stepsmith.Client(str(running.http.base_url)) as client:
+        dataset, model = client.upload(tmp_path / "line.csv"), client.upload_model(model)
+        job = client.submit(
+            {
+                "task": {"kind": "optimizer", "dataset": dataset["id"], "target": "y"},
+                "model": {"kind": "keras", "id": model["id"]},
+                "method": {"kind": "adam", "learning_rate": 0.05},
+                "outer": {"steps": 1, "meta_batch": 1, "validation_tasks": 2},
+                "evaluation": {"tasks": 2, "baselines": []},
+            }
+        )
+        for delete, upload in ((client.delete_model, model), (client.delete_dataset, dataset)):
+            with pytest.raises(ServiceError, match=f"job {job['id']} is"):
+                delete(upload)
+        assert client.wait(job)["status"] == "succeeded"
+        result = client.result(job)
+    # The first loss is the standardised target's variance, as the uploaded weights are zero.
+    assert result.learned.curves["loss"][0] == pytest.approx(1, abs=0.2)
+    assert 10**result.learned.mean < 0.01
 
 
 @pytest.mark.slow
