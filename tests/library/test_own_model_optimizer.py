@@ -12,6 +12,7 @@ from stepsmith.jobs.local import with_model
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.running import run_of
 from stepsmith.jobs.task_key import task_key
+from stepsmith.kinds.optimizer.runs import Scorer
 from stepsmith.resources.local import LocalResources
 from tests.support.images import class_files, names, written
 from tests.test_docs import blocks
@@ -243,6 +244,16 @@ def test_named_inputs_get_their_columns_and_an_embedding_its_own_numbers():
     assert (x.std(), set(grades)) == (pytest.approx(1), {0, 10, 20})
     with pytest.raises(InputError, match=r"range of values: .* 20 is not in \[0, 20\)"):
         study_for(model(20), features=None)
+
+
+def test_an_array_is_an_input_or_a_target_of_its_own_shape():
+    series = np.random.default_rng(0).normal(size=(ROWS, 5, 2)).astype(np.float32)
+    model = keras.Sequential([Input((5, 2)), keras.layers.Conv1D(2, 3)])
+    table = {"x": series, "y": series[:, 2:]}
+    task = study_for(model, table, features=None).family.sample("test", 0)
+    inputs, targets = real(task.held_out)
+    expected = np.mean((model(inputs) - targets.reshape(-1, 3, 2)) ** 2)
+    assert Scorer().first_loss(task, "held_out_loss") == pytest.approx(expected, 1e-5)
 
 
 def test_images_are_fitted_to_the_model_which_gets_all_of_their_classes(tmp_path):

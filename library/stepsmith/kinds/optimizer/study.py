@@ -76,7 +76,7 @@ class OptimizerStudy(Study):
         return dict(usual.held()) | {"long_horizon": long.held() if long.tasks else None}
 
     def caveats(self, result: Result) -> Iterator[str]:
-        if len({each.workload for each in result.details or []}) == 1:
+        if len({each.workload for each in result.details or []}) == 1 and not self._spec.model:
             yield "All test tasks have one workload, so the verdicts speak of that workload alone."
         for other in result.learned.other_scores:
             if ahead := [x.label for x in result.baselines if x.other_differences[other].low > 0]:

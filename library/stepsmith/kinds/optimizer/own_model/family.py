@@ -93,7 +93,7 @@ def _loss(fit: Fit, marked: tuple[Array, Array], outputs: Array) -> Array:
     targets, is_real = marked
     is_logit = fit.facts.output_activation not in ("softmax", "sigmoid")
     if len(outputs.shape) != 2:
-        outputs = tf.reshape(outputs, [len(targets), -1])
+        outputs = tf.reshape(outputs, [targets.shape[0], -1])
     if not fit.classes:
         losses = keras.losses.mean_squared_error(targets, outputs)
     elif outputs.shape[1] == 1:
