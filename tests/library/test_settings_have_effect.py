@@ -61,7 +61,7 @@ BASES = {
     "second order": few_shot(model=TINY, method={"second_order": True}),
     "meta_sgd": few_shot(model=TINY, method={"kind": "meta_sgd"}),
     "outer muon": few_shot(model={"hidden_sizes": [16]}, outer={"optimizer": "muon"}),
-    "sinusoid": {"task": {"kind": "sinusoid"}},
+    "sinusoid": {"task": {"kind": "sinusoid"}, "method": {"inner_steps": 1}},
     "coordinate_lstm": short(method={"kind": "coordinate_lstm"}, estimator={}),
     "tensor_lstm": short(method={"hidden_size": 2}),
     "inner adam": short(method={"kind": "adam"}, estimator={"clip": None}),

@@ -7,16 +7,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stepsmith.adaptation.task import Examples
+from stepsmith.core.arrays import Array
 from stepsmith.data.images.dataset import ImageClass
 from stepsmith.data.images.viewing import Pixels
+
+
+class Labelled(NamedTuple):
+    """Users pass it on as `adapt(*support)`, so it has just those two arguments."""
+
+    images: Array
+    labels: Array
 
 
 class Episode(NamedTuple):
     """Images as a viewer shows them, labelled from 0."""
 
-    support: Examples
-    queries: Examples
+    support: Labelled
+    queries: Labelled
 
 
 class Form(NamedTuple):
@@ -38,9 +45,9 @@ class Draw(NamedTuple):
     def episode(self) -> Episode:
         drawn = np.stack([x.images[rows] for x, rows in zip(self.forms, self.images, strict=True)])
 
-        def labelled(images: Pixels) -> Examples:
+        def labelled(images: Pixels) -> Labelled:
             labels = np.arange(len(images), dtype=np.int32).repeat(images.shape[1])
-            return Examples(np.concatenate(images), labels)
+            return Labelled(np.concatenate(images), labels)
 
         return Episode(labelled(drawn[:, : self.shots]), labelled(drawn[:, self.shots :]))
 

@@ -25,7 +25,7 @@ from stepsmith.errors import InputError
 from stepsmith.formats.weights import Weights
 from stepsmith.kinds.few_shot.augmentation import augmented
 from stepsmith.kinds.few_shot.checks import judged_parts
-from stepsmith.kinds.few_shot.episodes import ClassPool, Draw, Episode
+from stepsmith.kinds.few_shot.episodes import ClassPool, Draw, Episode, Labelled
 from stepsmith.kinds.few_shot.sources import preprocessing_for, sources_of
 from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
 from stepsmith.resources.base import Resources
@@ -100,11 +100,10 @@ class FewShotFamily:
         inverted = self.datasets[0].preprocessing.inverts(episode.support.images)
         rng = generator(self._spec.seed, "augmentation", index)
 
-        def inputs(examples: Examples) -> Examples:
+        def inputs(examples: Labelled) -> Examples:
             images = network_inputs(examples.images, inverted)
-            return examples._replace(
-                images=augmented(images, self._task, rng) if is_training else images
-            )
+            images = augmented(images, self._task, rng) if is_training else images
+            return Examples(images, examples.labels)
 
         examples = len(episode.support.labels)
         return AdaptationTask(
