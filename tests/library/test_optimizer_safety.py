@@ -157,9 +157,8 @@ def with_lora(model):
 
 
 @pytest.mark.slow
-def test_fine_tuning_a_pretrained_transformer_keeps_most_of_what_it_knows():
-    """Chance is 0.25. Three seeds give 0.79 to 0.94, and AdamW at least 0.98, as the docs say."""
-    assert fine_tuned(learned)[1] > 0.7
+def test_fine_tuning_a_pretrained_transformer_keeps_what_it_knows():
+    assert fine_tuned(learned)[1] > 0.9
 
 
 @pytest.mark.slow

@@ -66,6 +66,8 @@ class Design(Section):
     """Multiplies the size where half of the weights start at zero, as in LoRA."""
     trained_size: Positive = 0.0045
     """As `size`, for a trained kernel."""
+    trained_dense_factor: Positive = 0.5
+    """Multiplies that, except for a convolution. A transformer forgets sooner than a convnet."""
     trained_scale_power: Power = 1.0
     """A trained kernel's size grows as this power of its first RMS."""
     least_trained_scale: Positive = 0.01

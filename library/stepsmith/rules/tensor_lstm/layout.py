@@ -17,6 +17,8 @@ class Layout(NamedTuple):
     """It is a kernel, and neither side has a length of 1."""
     deflated: dict[str, int]
     """The sides that have a basis, and their lengths."""
+    is_convolution: bool
+    """It has four axes or more."""
 
     @property
     def weights(self) -> int:
@@ -28,4 +30,4 @@ def layout_of(design: Design, shape: Shape) -> Layout:
     is_matrix = min(sides) > 1
     lengths = zip(SIDES, sides, strict=True)
     deflated = {side: n for side, n in lengths if is_matrix and n <= design.longest_side}
-    return Layout(sides, len(shape) > 1, is_matrix, deflated)
+    return Layout(sides, len(shape) > 1, is_matrix, deflated, len(shape) > 3)

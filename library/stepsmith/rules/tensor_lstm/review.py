@@ -60,7 +60,7 @@ def reviewed(
         refreshed = refresh.bases([images[n][side] for n, side in sides])
         for (n, side), basis in zip(sides, refreshed, strict=True):
             bases[n] |= {side: basis.directions, f"{side}_shares": basis.shares}
-    shapes = np.array([(each.is_kernel, *sorted(each.shape)) for each in layouts], float).T
+    shapes = np.array([(x.is_kernel, x.is_convolution, *sorted(x.shape)) for x in layouts], float).T
     memory = steer(
         xp,
         design,

@@ -9,6 +9,7 @@ from stepsmith.spec.tensor_lstm import Design
 
 class Shapes(NamedTuple):
     is_kernel: Array
+    is_convolution: Array
     short: Array
     long: Array
 
@@ -27,6 +28,7 @@ def designed_size(
     # A step that suits random weights wipes what a deep, wide network has learned.
     careful = (
         design.trained_size
+        * design.trained_dense_factor ** (1 - shapes.is_convolution)
         * (xp.maximum(start.scale, design.least_trained_scale) / design.typical_scale)
         ** design.trained_scale_power
         * width ** (design.trained_width_power * (1 - start.table))
