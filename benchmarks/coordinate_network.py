@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--maml", action="store_true", help="tune and test MAML instead")
     args = parser.options()
-    example = runpy.run_path(ROOT / "examples/coordinate_network.py")
+    example = runpy.run_path(str(ROOT / "examples/coordinate_network.py"))
     example["keras"].utils.set_random_seed(0)
     if args.tiny:
         photographs = np.random.default_rng(0).random((10, 4, 4, 3))

@@ -1,6 +1,6 @@
 """Default table jobs on real tables, through a real service, against their baselines and MAML.
 
-    python benchmarks/tables.py walmart bicycles exam walmart-ordered bicycles-ordered
+    python benchmarks/tables.py walmart bicycles bicycles-calendar exam walmart-ordered bicycles-ordered
     python benchmarks/tables.py walmart bicycles --maml
 
 The tables are read from `tables/` in STEPSMITH_DATA_DIR; docs/benchmarks.md says where to get them.
@@ -20,13 +20,15 @@ from support.tuned_maml import maml_errors
 import stepsmith
 from stepsmith.core.paths import data_dir
 
-# `casual` and `registered` add up to the bicycles' target, so they are left out.
-_HIRES = "season yr mnth hr holiday weekday workingday weathersit temp atemp hum windspeed".split()  # noqa: SIM905
+_WEATHER = ["hr", "workingday", "weathersit", "temp", "hum", "windspeed"]
+_CALENDAR = ["season", "yr", "mnth", "holiday", "weekday", "atemp"]
+"""With these it is every column but `casual` and `registered`, which add up to the target."""
 _WALMART = "Walmart_Store_sales.csv", {"target": "Weekly_Sales", "group": "Store", "shots": 10}
-_BICYCLES = "hour.csv", {"target": "cnt", "group": "dteday", "shots": 6, "features": _HIRES}
+_BICYCLES = "hour.csv", {"target": "cnt", "group": "dteday", "shots": 6, "features": _WEATHER}
 TABLES = {
     "walmart": _WALMART,
     "bicycles": _BICYCLES,
+    "bicycles-calendar": (_BICYCLES[0], _BICYCLES[1] | {"features": _WEATHER + _CALENDAR}),
     "exam": ("Exam.csv", {"target": "normexam", "group": "school"}),
     "walmart-ordered": (_WALMART[0], _WALMART[1] | {"order": "Date"}),
     "bicycles-ordered": (_BICYCLES[0], _BICYCLES[1] | {"order": "hr"}),

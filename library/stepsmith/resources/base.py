@@ -1,7 +1,7 @@
 """What a spec can name: datasets, task families, and an earlier φ to start from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,11 @@ class Resources:
     def memory_bytes(self) -> int:
         """What a job may use."""
         return int(psutil.virtual_memory().total)
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """For what a spec's defaults and checks would otherwise each work out from the data."""
+        return {}
 
     def splits(self, name: str) -> dict[str, DatasetFacts]:
         if name in BUILT_IN_TABLES:

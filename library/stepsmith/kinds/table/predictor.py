@@ -24,9 +24,8 @@ from stepsmith.formats.wording import some_of
 from stepsmith.kinds.table.programs import Programs
 from stepsmith.kinds.table.rows import shares, support_shares
 
-_WORST_FIT = 9.0
-"""How far a fit's error on its own rows may exceed their variance: by three of the target's
-standard deviations, squared."""
+_WORST_FIT = 3.0**2
+"""A fit has failed if it is further from its own rows' mean than three standard errors of that."""
 
 
 class Predictor:
@@ -168,7 +167,8 @@ class Predictor:
         y = np.eye(len(self.classes))[labels] if self.classes else labels
         means = np.einsum("gr,gro->go", weights, y)
         variances = np.einsum("gr,gro->g", weights, (y - means[:, None]) ** 2) / y.shape[2]
-        has_failed = ~np.isfinite(losses) | (bool(scaling) & (losses > variances + _WORST_FIT))
+        worst = variances + _WORST_FIT / np.count_nonzero(weights, axis=1)
+        has_failed = ~np.isfinite(losses) | (bool(scaling) & (losses > worst))
         averages = np.log(means + 1e-6) if self.classes else means
         self._averages |= {int(groups[n]): averages[n] for n in np.flatnonzero(has_failed)}
 

@@ -24,14 +24,29 @@ class Split(NamedTuple):
     """In the order of their lots, which is as good as random."""
 
 
+class _Counts(NamedTuple):
+    table: Table
+    groups: Groups
+    rows: NDArray[Any]
+    """Those that can be used."""
+    sizes: NDArray[Any]
+
+
+def _counted(task: TableTaskSpec, resources: Resources) -> _Counts:
+    table = resources.table(task.dataset, task.needed_columns)
+    groups = Groups.of(table.columns[task.group])
+    rows = np.flatnonzero(np.all([*map(is_filled, table.columns.values())], axis=0))
+    sizes = np.bincount(groups.codes[rows], minlength=len(groups.names))
+    return _Counts(table, groups, rows, sizes)
+
+
 class Survey:
     def __init__(self, task: TableTaskSpec, resources: Resources) -> None:
         self._task = task
-        self.table: Table = resources.table(task.dataset, task.needed_columns)
-        self.groups = Groups.of(self.table.columns[task.group])
-        self.rows = np.flatnonzero(np.all([*map(is_filled, self.table.columns.values())], axis=0))
-        """Those that can be used."""
-        self.sizes = np.bincount(self.groups.codes[self.rows], minlength=len(self.groups.names))
+        if (key := (Survey, task.dataset, *task.needed_columns)) not in resources.memo:
+            resources.memo[key] = _counted(task, resources)
+        counts: _Counts = resources.memo[key]
+        self.table, self.groups, self.rows, self.sizes = counts
 
     def split(self, cuts: Cuts | None) -> Split:
         """`cuts` are those of the φ that the job goes on from."""
