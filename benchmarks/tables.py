@@ -1,6 +1,6 @@
 """Default table jobs on real tables, through a real service, against their baselines and MAML.
 
-    python benchmarks/tables.py walmart bicycles bicycles-calendar exam walmart-ordered bicycles-ordered
+    python benchmarks/tables.py walmart bicycles exam walmart-ordered
     python benchmarks/tables.py walmart bicycles --maml
 
 The tables are read from `tables/` in STEPSMITH_DATA_DIR; docs/benchmarks.md says where to get them.

@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 import stepsmith
 from stepsmith.data.models.layers import LAYERS
 from stepsmith.data.models.operations import OPERATIONS
+from stepsmith.data.tables.built_in import stores
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.sweep import parse_sweep
 from stepsmith.resources.base import Resources
@@ -66,6 +67,23 @@ def test_three_commands_lead_from_a_zip_to_a_prediction(shell, tmp_path, capsys)
     assert shell(commands).splitlines()[-1].startswith("new.png\tyew\t")
     exec(*blocks("few-shot.md", "python"), {})
     assert capsys.readouterr().out.startswith("['yew']")
+
+
+def test_three_commands_lead_from_a_table_to_predictions(shell, tmp_path, capsys):
+    table = stores()
+    header, *rows = (",".join(map(str, row)) for row in [table, *zip(*table.values(), strict=True)])
+    for name, chosen in {"sales": rows[52:], "few": rows[:10], "new": rows[10:12]}.items():
+        (tmp_path / f"{name}.csv").write_text("\n".join([header, *chosen]))
+    (commands,) = blocks("tables.md", "sh")
+    assert commands in blocks("README.md", "sh")
+    shell(commands.replace("--wait", "--wait --set outer.steps=150"))
+    _, *predicted = (x.split(",") for x in (tmp_path / "predicted.csv").read_text().splitlines())
+    assert [float(x[-1]) for x in predicted] == pytest.approx(
+        [float(x[-2]) for x in predicted], 0.3
+    )
+    exec(*blocks("tables.md", "python"), {})
+    assert "on 40 new groups" in capsys.readouterr().out
+    assert (tmp_path / "store.keras").exists()
 
 
 def test_the_readmes_calls_with_curl(shell, tmp_path):

@@ -53,7 +53,7 @@ def test_predict_prints_the_rows_as_they_were_with_the_librarys_predictions(tmp_
     task = {"kind": "table", "dataset": SALES, "target": "sales", "group": "shop", "shots": 3}
     small = {"method": {"inner_steps": 1}, "outer": {"steps": 1}, "evaluation": {"baselines": []}}
     learned = stepsmith.train({"task": task, **small}, out=(phi := tmp_path / "phi"))
-    (new := tmp_path / "new.csv").write_text(NEW, "utf-16")
+    (new := tmp_path / "new.csv").write_text(NEW, "utf-8-sig")
     (few := tmp_path / "few.csv").write_text("Sales,shop,day,price\n-40,100,01/02/2024,0.5\n")
 
     done = run("predict", phi, "--support", few, new)

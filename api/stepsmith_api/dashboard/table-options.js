@@ -7,7 +7,7 @@ const OPTIONS = {
   dates: { help: "Whether 01/02/2024 is in February or in January.", choices: ["day-first", "month-first"] },
   delimiter: { help: "What separates the cells.", choices: ["comma", "semicolon", "tab", "bar"] },
   skip_rows: { help: "The number of lines above the header." },
-  encoding: { help: "Of a file that is neither UTF-8 nor UTF-16, such as cp1252." },
+  encoding: { help: "Of a file that is not in UTF-8, such as cp1252 or utf-16." },
   text: { help: "Columns to read as categories, with one name on each line.", isList: true },
 };
 

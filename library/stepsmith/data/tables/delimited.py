@@ -4,7 +4,6 @@ DuckDB finds the delimiter and parses the file. Its other guesses are switched o
 lose data unsaid: it takes `#1` for a comment, and skips a header that is shorter than the rows.
 """
 
-import codecs
 import io
 import re
 from collections.abc import Sequence
@@ -57,9 +56,7 @@ def read_delimited(
 
 def _copy_as_utf8(file: IO[bytes], copy: IO[bytes], options: TableOptions) -> int:
     """With one kind of line end. Returns the number of lines."""
-    is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    file.seek(0)
-    encoding = options.encoding or ("utf-16" if is_utf16 else "utf-8")
+    encoding = options.encoding or "utf-8"
     try:
         text = io.TextIOWrapper(file, encoding)
     except (LookupError, ValueError):
@@ -78,7 +75,7 @@ def _copy_as_utf8(file: IO[bytes], copy: IO[bytes], options: TableOptions) -> in
         raise InputError(
             f"the file is not a zip, tar, npz or Parquet file, nor text in {encoding}, or it is "
             "cut short. If it is a table, save it as CSV in UTF-8, or give the option `encoding` "
-            "(Excel on Windows often writes cp1252)"
+            "(Excel on Windows writes cp1252, or utf-16 for Unicode text)"
         ) from None
     finally:
         text.detach()

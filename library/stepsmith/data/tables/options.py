@@ -28,7 +28,7 @@ class TableOptions(BaseModel):
     skip_rows: int | None = Field(None, ge=0, le=10_000)
     """The number of lines above the header of a text file."""
     encoding: str | None = Field(None, max_length=40)
-    """Of a text file that is neither UTF-8 nor UTF-16, such as `cp1252`."""
+    """Of a text file that is not in UTF-8, such as `cp1252` or `utf-16`."""
 
     @classmethod
     def of(cls, given: Mapping[str, Any] | None) -> "TableOptions":
