@@ -10,7 +10,7 @@ from benchmarks.support.tiny import TINY_JOB, Parser
 from tests.support.service import command, service
 from tests.support.waiting import wait_until
 
-SPEC = {"task": {"kind": "sinusoid"}, "outer": {"steps": 3000}}
+SPEC = {"task": {"kind": "sinusoid"}, "outer": {"steps": 3000, "meta_batch": 1}}
 
 
 def sweep_seconds(workers: int, spec: dict, jobs: int) -> float:

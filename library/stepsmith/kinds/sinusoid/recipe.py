@@ -37,8 +37,8 @@ class SinusoidRecipe(AdaptationRecipe):
             draft.fill("method", input_bias=-4.5)
         elif method in with_a_rate:
             draft.fill("method", learning_rate=0.005)
-        draft.fill("outer", steps=10_000, checkpoint_every=1000, validation_tasks=200)
-        size_evaluation(draft, tasks=(50, 10, 1000), tuning_tasks=(500, 4, 50))
+        draft.fill("outer", steps=5000, meta_batch=16, checkpoint_every=1000, validation_tasks=200)
+        size_evaluation(draft, tasks=(25, 10, 1000), tuning_tasks=(100, 4, 50))
 
     def problems(
         self, spec: JobSpec, resources: Resources, earlier: Weights | None
