@@ -82,7 +82,7 @@ def test_three_commands_lead_from_a_table_to_predictions(shell, tmp_path, capsys
         [float(x[-2]) for x in predicted], 0.3
     )
     exec(*blocks("tables.md", "python"), {})
-    assert "on 40 new groups" in capsys.readouterr().out
+    assert "on 100 new groups" in capsys.readouterr().out
     assert (tmp_path / "store.keras").exists()
 
 

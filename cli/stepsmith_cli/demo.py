@@ -16,11 +16,10 @@ from stepsmith_worker.slots import running_slots
 SPEC = {
     "name": "demo",
     "task": {"kind": "table", "dataset": "stores", "target": "sales", "group": "store"},
-    "outer": {"steps": 1000},
     "evaluation": {"baselines": ["pooled", "pooled_finetune", "trees", "support_mean"]},
 }
 _INTRODUCTION = (
-    "The table `stores` is synthetic: a year of weekly sales in 200 stores. This job learns to "
+    "The table `stores` is synthetic: a year of weekly sales in 500 stores. This job learns to "
     "predict a new store's sales from ten of its weeks, and is tested on other stores.\n"
 )
 
@@ -40,7 +39,7 @@ def run_demo(out: Path) -> None:
             say(_INTRODUCTION)
             say(f"POST {url}/jobs {json.dumps(SPEC)}")
             watch_job(client, client.submit(SPEC), out)
-    say("To be quick, the demo trains half as long as a default job, with two baselines fewer.")
+    say("This was a default job, less two baselines that fine-tune from the learned start.")
     say("\nTo use the file for stores of which you know a few rows:\n")
     say(f'    stepsmith.load({str(out)!r}).adapt("few.csv").predict("new.csv")')
     say("\nTo learn from your own table:\n")

@@ -71,7 +71,7 @@ def test_the_demo_runs_a_job_and_leaves_only_phi(run, tmp_path):
     assert done.returncode == 0, done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["stepsmith-demo.safetensors"]
     assert stepsmith.load(tmp_path / "stepsmith-demo.safetensors").spec.name == "demo"
-    verdict = "on 40 new groups: better than one pooled model, fine-tuning the pooled model"
+    verdict = "on 100 new groups: better than one pooled model, fine-tuning the pooled model"
     assert all(words in " ".join(done.stdout.split()) for words in ("is synthetic", verdict))
 
 

@@ -19,7 +19,7 @@ LABELS = {
     "pooled": "one pooled model",
     "pooled_finetune": "fine-tuning the pooled model",
     "trees": "corrected boosted trees",
-    "support_mean": "the support rows' mean or commonest class",
+    "support_mean": "the support rows' typical value",
 }
 _COMPARED = {
     "better": "better than",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 
-def stores(seed: int = 0, count: int = 200) -> dict[str, Any]:
+def stores(seed: int = 0, count: int = 500) -> dict[str, Any]:
     """Synthetic: a year of weekly sales in each store.
 
     Each store has its own size, and its own response to price, promotions, heat and the season.
