@@ -43,4 +43,4 @@ def run_demo(out: Path) -> None:
     say("\nTo use the file for stores of which you know a few rows:\n")
     say(f'    stepsmith.load({str(out)!r}).adapt("few.csv").predict("new.csv")')
     say("\nTo learn from your own table:\n")
-    say("    stepsmith train --dataset sales.csv --target COLUMN --group COLUMN\n")
+    say("    stepsmith train sales.csv --target COLUMN --group COLUMN --out phi.safetensors\n")

@@ -105,7 +105,7 @@ def test_a_bad_upload_is_refused_and_leaves_nothing(http, tmp_path, monkeypatch)
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
     monkeypatch.setattr(datasets, "MAX_UPLOAD_BYTES", 1000)
     problem(http.post("/datasets", content=iter([b" " * 600] * 2)), 413)
-    assert len(http.get("/datasets").json()["items"]) == 3
+    assert len(http.get("/datasets").json()["items"]) == 4  # the built-in ones
     assert not list((tmp_path / "files").iterdir())
 
 
