@@ -21,11 +21,12 @@ This page lists every field of a [job spec](spec.md). φ is the learned weights,
 [Concepts](concepts.md) explains the other terms.
 `python docs/write_spec_reference.py` writes this page.
 
-The defaults of `few_shot` are those for Omniglot;
+The defaults of `few_shot` are those for Omniglot, and those of `table` for `stores`;
 [some follow the data](spec.md#defaults-that-follow-the-data).
 """
 TASKS = [
     {"kind": "few_shot", "dataset": "omniglot"},
+    {"kind": "table", "dataset": "stores", "target": "sales", "group": "store"},
     {"kind": "sinusoid"},
     {"kind": "optimizer"},
     {"kind": "optimizer", "family": "mine"},
