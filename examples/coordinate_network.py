@@ -71,4 +71,5 @@ if __name__ == "__main__":
     new, known = np.split(read_photographs(sys.argv[1]), [20])
     trained = stepsmith.train(spec_for(known), out="photographs.safetensors")
     print(trained.result.summary)
+    print(f"Adam took {trained.result.baselines[0].settings['steps']} steps from a fresh start.")
     print(f"Five steps fit new photographs to {psnr(trained, new).mean():.1f} dB.")
