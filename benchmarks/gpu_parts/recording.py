@@ -16,6 +16,8 @@ from stepsmith.kinds import recipe_for
 from stepsmith.resources.base import Resources
 from stepsmith.spec import JobSpec
 
+from stepsmith.core.leaves import Leaves  # isort: skip (after the runtime sets TensorFlow up)
+
 SHORT_RUNS = {"optimizer": {"horizon": 20}}
 """Over hundreds of steps, a last bit grows into another run. The horizon is only an input of the
 program, so a short run checks the same program."""
@@ -78,13 +80,11 @@ def programs_of(spec: JobSpec, tasks: int, resources: Resources | None = None) -
         own: list[Program] = []
 
         def call(*arguments: Any) -> Any:
-            leaves = tf.nest.flatten(arguments)
-            places = [n for n, x in enumerate(leaves) if isinstance(x, np.ndarray | tf.Tensor)]
-            inputs = [np.asarray(leaves[n]) for n in places]
+            leaves = Leaves(arguments)
+            inputs = list(map(np.asarray, leaves.arrays))
 
             def of_arrays(*arrays: Any) -> Any:
-                given = dict(enumerate(leaves)) | dict(zip(places, arrays, strict=True))
-                return function(*tf.nest.pack_sequence_as(arguments, list(given.values())))
+                return function(*leaves.with_arrays(arrays))
 
             if not own:
                 # A function object of its own, or TensorFlow warns of tracing too often.

@@ -21,7 +21,7 @@ def under(prefix: str, phi: NamedArrays) -> NamedArrays:
     return {name.removeprefix(prefix): phi[name] for name in phi if name.startswith(prefix)}
 
 
-def without(prefix: str | tuple[str, ...], phi: NamedArrays) -> NamedArrays:
+def without(prefix: str, phi: NamedArrays) -> NamedArrays:
     return {name: value for name, value in phi.items() if not name.startswith(prefix)}
 
 

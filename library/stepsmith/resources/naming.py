@@ -7,6 +7,8 @@ from typing import TypeVar
 
 from stepsmith.data.images.catalog import BUILT_IN
 from stepsmith.data.tables.built_in import BUILT_IN_TABLES
+from stepsmith.data.tables.facts import Column, TableFacts
+from stepsmith.data.tables.names import no_column
 from stepsmith.errors import InputError, Problem, SpecError, WeightsError
 from stepsmith.formats.weights import Weights
 from stepsmith.resources.base import PRETRAINED, Resources
@@ -47,6 +49,16 @@ def with_shared_model(spec: JobSpec) -> JobSpec:
     if not isinstance(spec.model, KerasSpec) or _SERVICE_ID.fullmatch(spec.model.id):
         return spec
     return spec.model_copy(update={"model": KerasSpec(kind="keras", id=LOCAL_MODEL)})
+
+
+def named_column(table: TableFacts, field: str, name: str | None, *types: str) -> Column:
+    """The column that a field of the spec names. It must have one of `types`, if any are given."""
+    with blamed_on(field):
+        if not (column := table.column(name)):
+            raise no_column(str(name), [each.name for each in table.columns])
+        if types and column.type not in types:
+            raise InputError(f"{name!r} is of type {column.type}, not {' or '.join(types)}")
+    return column
 
 
 def looked_up(field: str, look_up: Callable[[str], T], name: str) -> T:

@@ -9,14 +9,13 @@ from stepsmith.data.models.feeding import facts_on
 from stepsmith.data.tables.encoding import places_for
 from stepsmith.data.tables.facts import Column, TableFacts
 from stepsmith.data.tables.features import most_inputs
-from stepsmith.data.tables.names import no_column
 from stepsmith.errors import InputError, Problem, SpecError
 from stepsmith.formats.weights import Header, TableHeader
 from stepsmith.kinds.table.own_model import check_output, own_model
 from stepsmith.kinds.table.spec import TableTaskSpec
 from stepsmith.kinds.table.survey import Survey
 from stepsmith.resources.base import Resources
-from stepsmith.resources.naming import blamed_on
+from stepsmith.resources.naming import blamed_on, named_column
 from stepsmith.spec import JobSpec
 from stepsmith.spec.models import KerasSpec
 
@@ -36,10 +35,10 @@ def table_problems(
 
 def check_columns(task: TableTaskSpec, facts: TableFacts) -> Column:
     """Of those that are not features. Returns the target."""
-    target = _column(facts, "task.target", task.target, "number", "text", "array")
-    _column(facts, "task.group", task.group, "number", "text", "date")
+    target = named_column(facts, "task.target", task.target, "number", "text", "array")
+    named_column(facts, "task.group", task.group, "number", "text", "date")
     if task.order:
-        _column(facts, "task.order", task.order, "number", "date")
+        named_column(facts, "task.order", task.order, "number", "date")
     if len(set(task.needed_columns)) < len(task.needed_columns):
         raise SpecError(Problem("task", "target, group and order should be different columns"))
     if target.distinct < 2:
@@ -49,7 +48,7 @@ def check_columns(task: TableTaskSpec, facts: TableFacts) -> Column:
 
 def feature_shapes(task: TableTaskSpec, facts: TableFacts, plain: bool) -> dict[str, Shape]:
     """For the built-in network they are upper bounds, as the training rows decide."""
-    columns = [_column(facts, "task.features", name) for name in task.features]
+    columns = [named_column(facts, "task.features", name) for name in task.features]
     return {each.name: each.shape or (most_inputs(each, plain),) for each in columns}
 
 
@@ -111,16 +110,7 @@ def _check_data(
 
 def _check_same_columns(earlier: TableHeader, facts: TableFacts) -> None:
     for then in (each.column for each in (*earlier.encoding.features, earlier.encoding.target)):
-        now = _column(facts, "task.dataset", then.name, then.type)
+        now = named_column(facts, "task.dataset", then.name, then.type)
         if now.shape != then.shape:
             cause = f"{then.name!r} has the shape {now.shape}, and φ was trained on {then.shape}"
             raise SpecError(Problem("task.dataset", cause))
-
-
-def _column(facts: TableFacts, field: str, name: str, *types: str) -> Column:
-    with blamed_on(field):
-        if not (column := facts.column(name)):
-            raise no_column(name, [each.name for each in facts.columns])
-        if types and column.type not in types:
-            raise InputError(f"{name!r} is of type {column.type}, not {' or '.join(types)}")
-    return column

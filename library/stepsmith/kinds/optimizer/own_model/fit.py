@@ -16,11 +16,10 @@ from stepsmith.data.tables.encoding import places_for, usable_features
 from stepsmith.data.tables.facts import Column, TableFacts
 from stepsmith.data.tables.features import MOST_CATEGORIES, most_inputs
 from stepsmith.data.tables.groups import FEWEST_GROUPS
-from stepsmith.data.tables.names import no_column
 from stepsmith.errors import InputError, Problem, SpecError
 from stepsmith.kinds.optimizer.spec import SCORED_EXAMPLES, OwnModelWorkloads
 from stepsmith.resources.base import Resources
-from stepsmith.resources.naming import blamed_on
+from stepsmith.resources.naming import blamed_on, named_column
 from stepsmith.spec.outer import LONG_HORIZON_FACTOR
 
 FEWEST_EXAMPLES = 30
@@ -88,8 +87,8 @@ def _data_facts(task: OwnModelWorkloads, resources: Resources) -> TableFacts | D
 
 
 def _to_table(task: OwnModelWorkloads, model: StoredModel, table: TableFacts) -> Fit:
-    target = _column(table, "task.target", task.target)
-    group = _column(table, "task.group", task.group) if task.group else None
+    target = named_column(table, "task.target", task.target)
+    group = named_column(table, "task.group", task.group) if task.group else None
     examples = table.rows - max(target.missing, group.missing if group else 0)
     if target.distinct < 2:
         raise SpecError(Problem("task.target", "has fewer than two values"))
@@ -124,7 +123,7 @@ def _features(task: OwnModelWorkloads, model: StoredModel, table: TableFacts) ->
             raise InputError("there is no column that can serve as one")
         if len(set(names)) < len(names) or task.target in names:
             raise InputError("should name each column once, and not the target")
-    return tuple(_column(table, "task.features", name) for name in names)
+    return tuple(named_column(table, "task.features", name) for name in names)
 
 
 def _classes_in(target: Column, facts: ModelFacts) -> int | None:
@@ -177,10 +176,3 @@ def _for_classes(count: int) -> str:
 
 def _wrong_output(facts: ModelFacts, need: str) -> InputError:
     return InputError(f"has an output of shape {facts.output_shape}, but {need}")
-
-
-def _column(table: TableFacts, field: str, name: str | None) -> Column:
-    with blamed_on(field):
-        if (column := table.column(name)) is None:
-            raise no_column(str(name), [each.name for each in table.columns])
-    return column

@@ -1,7 +1,5 @@
 """The workloads of a user's own task family."""
 
-import random
-import threading
 from functools import partial
 from typing import Any
 
@@ -9,14 +7,13 @@ import numpy as np
 
 from stepsmith.core.arrays import Array
 from stepsmith.core.parts import PARTS
+from stepsmith.core.randomness import python_seeded
 from stepsmith.core.runtime import tf
 from stepsmith.errors import FamilyError
 from stepsmith.kinds.optimizer.spec import OwnWorkloads
 from stepsmith.kinds.optimizer.workloads.base import Pairs, PureWorkload, drawn
 from stepsmith.kinds.optimizer.workloads.keras_model import KerasModel
 from stepsmith.resources.families import Family, Workload
-
-_seeding = threading.Lock()
 
 
 def own_workload(
@@ -40,15 +37,10 @@ def own_workload(
 
 
 def _built(workload: Workload, example: Array, seed: int) -> Any:
-    with _seeding:  # Keras's initializers take their seeds from Python's own generator
-        state = random.getstate()
-        random.seed(seed)
-        try:
-            model = workload.model()
-            if not model.built:
-                model(example)
-        finally:
-            random.setstate(state)
+    with python_seeded(seed):
+        model = workload.model()
+        if not model.built:
+            model(example)
     return model
 
 
