@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from stepsmith.core.progress import duration
 from stepsmith.data.ingest.report import report_skipped
-from stepsmith_cli.terminal import duration, print_table, say, warn
+from stepsmith_cli.terminal import print_table, say, warn
 
 if TYPE_CHECKING:
     from stepsmith.client.documents import (

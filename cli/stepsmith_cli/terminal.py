@@ -42,12 +42,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     (console if console.is_terminal else wide).print(table)
 
 
-def duration(seconds: float) -> str:
-    units = (("d", 86400), ("h", 3600), ("min", 60))
-    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("s", 1))
-    return f"{seconds / size:.0f} {name}"
-
-
 @contextmanager
 def counted_progress(unit: str, total: int) -> Iterator[Callable[[int, str, str], None]]:
     """Yields `show(done, stage, detail)`. Off a terminal, a line for each stage and each tenth."""

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from stepsmith.core import paths
+from stepsmith.core.progress import duration
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.resources.local import LocalResources
 from stepsmith.spec.draft import Draft
 from stepsmith_cli.results import EVALUATING, print_result
-from stepsmith_cli.terminal import RunProgress, duration, load_tensorflow_quietly, warn
+from stepsmith_cli.terminal import RunProgress, load_tensorflow_quietly, warn
 
 
 def run_training(

@@ -2,11 +2,12 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Executor, Item
+from stepsmith.core.progress import OnProgress
 
 
 class Journal:
@@ -16,7 +17,7 @@ class Journal:
         self,
         executor: Executor,
         finished: dict[str, NamedArrays],
-        on_progress: Callable[[float, float | None], None],
+        on_progress: OnProgress,
     ) -> None:
         self._executor, self._finished, self._on_progress = executor, finished, on_progress
         self._total = self._limit = 1.0

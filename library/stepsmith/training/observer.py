@@ -9,6 +9,9 @@ class Stopped(Exception):  # noqa: N818
 
 
 class Observer:
+    def on_features(self, done: float, seconds_left: float | None) -> None:
+        """Called while a backbone's features are computed, from any thread. `done` ends at 1."""
+
     def on_points(self, step: int, points: dict[str, float]) -> None:
         """Called once for each outer step, with all of its points, validation included."""
 

@@ -13,6 +13,7 @@ import numpy as np
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Threads
 from stepsmith.core.phi import CONSTANT, without
+from stepsmith.core.progress import time_left
 from stepsmith.core.runtime import device_name, tf
 from stepsmith.errors import DivergedError
 from stepsmith.formats.checkpoint import Best, TrainingState
@@ -63,9 +64,30 @@ class Run:
         self._sound_weight = rule_for(spec.method).largest_sound_weight
         self._latest: TrainingState | None = None
         self._start_competes = bool(spec.init_from) or study.has_usable_start
+        self._is_prepared = False
+
+    def prepare(self) -> None:
+        """`train` and `evaluate` begin with this. Call it before using `trainer` or `study`."""
+        if self._is_prepared:
+            return
+        logged_tenths = 0
+
+        def on_progress(done: float, seconds_left: float | None) -> None:
+            nonlocal logged_tenths
+            self._observer.on_features(done, seconds_left)
+            if int(10 * done) > logged_tenths:
+                logged_tenths = int(10 * done)
+                figures = filter(None, [f"{int(100 * done)}%", time_left(seconds_left)])
+                log.info("Computing features: %s", ", ".join(figures))
+            self._on_progress()
+
+        with tf.device(self._device):
+            self.study.prepare(self._executor, on_progress)
+        self._is_prepared = True
 
     def train(self, state: TrainingState | None = None) -> TrainingState:
         """Go on from a checkpoint, or from the start. However it ends, the best φ is kept."""
+        self.prepare()
         outer, began = self._spec.outer, time.monotonic()
         with tf.device(self._device):
             state = previous = state or self.trainer.initial_state()
@@ -95,6 +117,7 @@ class Run:
             self._checkpoint(self._latest)
 
     def evaluate(self, state: TrainingState) -> Result:
+        self.prepare()
         sizes, began, weights = self._spec.evaluation, time.monotonic(), self.weights(state)
         log.info("Testing the weights of step %d on %d tasks", weights.metadata.step, sizes.tasks)
         provenance, earlier = self.study.provenance, self._earlier

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Executor, Work
+from stepsmith.core.progress import OnProgress
 from stepsmith.core.task import TaskFamily
 from stepsmith.formats.result import Result
 from stepsmith.formats.series import Metric
@@ -50,6 +51,13 @@ class Study(ABC):
     provenance: Provenance
     work: Work
     """Its `estimate` is an estimator's. The other items are for `validate` and `compare`."""
+
+    def prepare(self, executor: Executor, on_progress: OnProgress) -> None:  # noqa: B027
+        """Compute the features that the tasks are made of, if there are any.
+
+        It is called once, before anything needs φ's start, a task or the constants. `on_progress`
+        raises if the job must stop.
+        """
 
     def constants(self, executor: Executor) -> NamedArrays:
         """What the weights file holds beside φ. Their names begin with `CONSTANT`."""
