@@ -4,6 +4,8 @@ from functools import cache
 
 import numpy as np
 import pytest
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.preprocessing import normalize
 
 import stepsmith
 from stepsmith.core.phi import start_of
@@ -31,6 +33,19 @@ def test_the_class_mean_head_is_a_softmax_over_distances_with_uneven_shots():
         tf.nn.softmax(-distances),
         atol=1e-5,
     )
+
+
+def test_the_cosine_head_takes_angles_to_mean_directions_at_its_origin_with_uneven_shots():
+    spec = parse_spec(few_shot(model={"head": "cosine"}, method={"adapt": "head"}))
+    origin = np.linspace(0, 1, 64, dtype=np.float32)
+    phi = trainer_for(spec).initial_state().phi | {"start/head/origin": tf.constant(origin)}
+    task, labels = family_for(spec).sample("test", 0), np.array([0, 0, 0, 1, 2, 2], np.int32)
+    task = task._replace(support=task.support._replace(labels=labels))
+    params, (support, queries, fixed) = task.start(phi)
+    directions = normalize(support.numpy() - origin)
+    means = np.stack([directions[labels == label].mean(0) for label in range(3)])
+    cosines = cosine_similarity(queries.numpy() - origin, means)
+    np.testing.assert_allclose(task.network.logits(params, queries, fixed), 10 * cosines, atol=1e-4)
 
 
 @pytest.mark.parametrize("norm", ["layer", "batch", "conditional_layer", "none"])

@@ -31,6 +31,7 @@ CASES = {
     "conv4, second order": few_shot(model=CONV | {"norm": "conditional_layer"}, method=SECOND),
     "biases for each step": few_shot(model=MLP, method={"gate_bias": "per_step"} | SECOND),
     "class means": few_shot(model=MLP | MEANS),
+    "cosine": few_shot(model=MLP | {"head": "cosine"}),
     "class means, last block": few_shot(
         model=MLP | MEANS | {"hidden_sizes": [5, 5]}, method={"adapt": "last_block"} | SECOND
     ),

@@ -24,6 +24,7 @@ RECIPES = [
     ("mlp", "batch", "zero", "all"),
     ("mlp", "conditional_layer", "class_means", "last_block"),
     ("mlp", "none", "class_means", "head"),
+    ("mlp", "layer", "cosine", "head"),
     ("conv4", "layer", "class_means", "head"),
     ("conv4", "batch", "class_means", "last_block"),
     ("conv4", "conditional_layer", "zero", "all"),

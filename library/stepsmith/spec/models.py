@@ -10,7 +10,8 @@ from stepsmith.core.arrays import Shape
 from stepsmith.spec.base import Integer, Name, Section
 
 Norm = Literal["layer", "batch", "conditional_layer", "none"]
-Head = Literal["class_means", "zero", "random"]
+Head = Literal["class_means", "cosine", "zero", "random"]
+FROM_CLASS_MEANS = ("class_means", "cosine")
 Adapt = Literal["head", "last_block", "all"]
 Filters = Annotated[Integer, Field(ge=1, le=256)]
 
@@ -27,7 +28,7 @@ class _Network(Section):
     norm: Norm = "layer"
     """The normalisation in each block."""
     head: Head = "class_means"
-    """How the output layer starts. In a few-shot φ, a `random` head is then meta-learned."""
+    """How the output layer starts. `cosine` is `class_means` by angle; `random` is meta-learned."""
 
 
 class Conv4Spec(_Network):

@@ -11,13 +11,15 @@ import numpy as np
 from stepsmith.core.arrays import Array, NamedArrays, Shape
 from stepsmith.core.normalisation import conditioned, layer_norm
 from stepsmith.core.runtime import tf, xp
-from stepsmith.spec.models import Block, Head, Norm
+from stepsmith.spec.models import FROM_CLASS_MEANS, Block, Head, Norm
 
 HEAD = ("head/kernel", "head/bias")
 LOG_SCALE = "head/log_scale"
+ORIGIN = "head/origin"
 NORM_EPSILON = 1e-3
 _EMBEDDING_SIZE = 16
 _FEATURES_AT_UNIT_SCALE = 32  # more are scaled down, so that distances start alike at any width
+_FIRST_COSINE_SCALE = 10  # cosines lie within ±1, which is too narrow for logits
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,9 @@ class Network(ABC):
             variance = (1 if name in HEAD else 2) / math.prod(shape[:-1])  # He et al., 2015
             return rng.normal(0, math.sqrt(variance), shape)
 
-        shapes = self.shapes | ({LOG_SCALE: (1,)} if self.head == "class_means" else {})
+        shapes = self.shapes | ({LOG_SCALE: (1,)} if self.head in FROM_CLASS_MEANS else {})
+        if self.head == "cosine":
+            shapes[ORIGIN] = (self.blocks[-1].outputs,)
         return {
             name: initial(name, shape).astype(np.float32)
             for name, shape in shapes.items()
@@ -90,9 +94,10 @@ class Network(ABC):
         fixed: NamedArrays = {}
         x = self.through_frozen(start, support, fixed)
         head = {name: tf.zeros(self.shapes[name], x.dtype) for name in HEAD}
-        if self.head == "class_means":
+        if self.head in FROM_CLASS_MEANS:
             features = self._flat(self._features(start, x, dict(fixed), self._adapted_blocks))
-            head, more = self._class_mean_head(features, labels, start[LOG_SCALE][0])
+            head_for = self._cosine_head if self.head == "cosine" else self._class_mean_head
+            head, more = head_for(features, labels, start)
             fixed |= more
         return [(head | start)[name] for name in self.adapted], x, fixed
 
@@ -123,6 +128,8 @@ class Network(ABC):
         )
         if self.head == "class_means":
             features = features * known["scale"] - known["centre"]
+        elif self.head == "cosine":
+            features = _unit(features - known["origin"]) * known["scale"]
         return tf.nn.bias_add(features @ named["head/kernel"], named["head/bias"])
 
     def gain_and_offset(
@@ -146,19 +153,33 @@ class Network(ABC):
         return tf.reshape(x, [-1, self.blocks[-1].outputs])
 
     def _class_mean_head(
-        self, features: Array, labels: Array, log_scale: Array
+        self, features: Array, labels: Array, start: NamedArrays
     ) -> tuple[NamedArrays, NamedArrays]:
         """w = 2c and b = −‖c‖²: the logits are −‖f − c‖², up to a constant for each image.
 
         Centring leaves the probabilities as they are, and conditions the inner steps better.
         """
-        scale = tf.exp(log_scale) * math.sqrt(_FEATURES_AT_UNIT_SCALE / features.shape[1])
+        scale = tf.exp(start[LOG_SCALE][0]) * math.sqrt(_FEATURES_AT_UNIT_SCALE / features.shape[1])
         members = tf.one_hot(labels, self.classes, dtype=features.dtype)
         means = tf.matmul(features, members / tf.reduce_sum(members, 0), transpose_a=True) * scale
         centre = tf.reduce_mean(means, 1)
         c = means - centre[:, None]  # [features, classes]
         head = {"head/kernel": 2 * c, "head/bias": -tf.reduce_sum(c * c, 0)}
         return head, {"scale": scale, "centre": centre}
+
+    def _cosine_head(
+        self, features: Array, labels: Array, start: NamedArrays
+    ) -> tuple[NamedArrays, NamedArrays]:
+        """The logits are scale²·cos(f, c), with angles taken at a learned origin.
+
+        c is the mean direction of a class's features. As in the other head, the features and the
+        weights each carry one factor of the scale.
+        """
+        scale = tf.exp(start[LOG_SCALE][0]) * math.sqrt(_FIRST_COSINE_SCALE)
+        members = tf.one_hot(labels, self.classes, dtype=features.dtype)
+        c = _unit(tf.matmul(members, _unit(features - start[ORIGIN]), transpose_a=True))
+        head = {"head/kernel": scale * tf.transpose(c), "head/bias": tf.zeros_like(c[:, 0])}
+        return head, {"scale": scale, "origin": start[ORIGIN]}
 
     def _features(
         self, named: NamedArrays, x: Array, context: NamedArrays | None, blocks: range
@@ -207,6 +228,10 @@ class Network(ABC):
         moments = context[f"moments{block}"] = tf.nn.moments(y, list(range(y.shape.rank - 1)))
         scale, shift = scale_and_shift(moments, gain, offset)
         return tf.nn.bias_add(self._pool(y * scale), shift)
+
+
+def _unit(rows: Array) -> Array:
+    return tf.math.l2_normalize(rows, -1)
 
 
 def scale_and_shift(

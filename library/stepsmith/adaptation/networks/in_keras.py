@@ -14,6 +14,7 @@ from stepsmith.adaptation.networks.conv4 import Conv4
 from stepsmith.core import paths
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.errors import InputError
+from stepsmith.spec.models import FROM_CLASS_MEANS
 
 _Layers = Iterator[tuple[Any, list[Array]]]
 
@@ -45,11 +46,22 @@ def _layers(
     for block in range(len(network.blocks)):
         yield from _block(network, block, tensors, context)
         yield keras.layers.ReLU(), []
+    yield keras.layers.Flatten(), []
+    yield from head_layers(network, tensors, context, last)
+
+
+def head_layers(
+    network: Network, tensors: NamedArrays, context: NamedArrays, last: str | None
+) -> _Layers:
+    """The layers that follow the flat features, each with its weights."""
     kernel, bias = (np.asarray(tensors[name]) for name in ("head/kernel", "head/bias"))
     if network.head == "class_means":
         bias = bias - np.asarray(context["centre"]) @ kernel
+    elif network.head == "cosine":
+        yield keras.layers.Rescaling(1.0, offset=(-np.asarray(context["origin"])).tolist()), []
+        yield keras.layers.UnitNormalization(), []
+    if network.head in FROM_CLASS_MEANS:
         kernel = kernel * np.asarray(context["scale"])
-    yield keras.layers.Flatten(), []
     yield keras.layers.Dense(network.classes, last), [kernel, bias]
 
 

@@ -11,6 +11,7 @@ from stepsmith.kinds.few_shot.sources import Source, sources_of
 from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
 from stepsmith.resources.base import Resources
 from stepsmith.spec.job import JobSpec
+from stepsmith.spec.models import FROM_CLASS_MEANS
 
 
 def few_shot_problems(
@@ -24,8 +25,8 @@ def few_shot_problems(
         for field, needed in fixed.items():
             if getattr(task, field) != needed:
                 yield Problem(f"task.{field}", f"should be {needed}, which init_from is built for")
-    if spec.method.kind == "prototypes" and spec.network.head != "class_means":
-        yield Problem("model.head", "should be class_means, which is all that prototypes has")
+    if spec.method.kind == "prototypes" and spec.network.head not in FROM_CLASS_MEANS:
+        yield Problem("model.head", "should be class_means or cosine, as prototypes takes no steps")
     if task.flip and any(choice.mirrors for choice in task.choices):
         yield Problem("task.flip", "keeps a mirrored image in its class; set mirrors to false")
     yield from _episode_problems(spec, task, sources_of(task, resources))

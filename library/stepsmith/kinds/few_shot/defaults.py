@@ -11,6 +11,7 @@ from stepsmith.kinds.few_shot.sources import Source, sources_of
 from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
 from stepsmith.resources.base import Resources
 from stepsmith.spec.draft import Draft, clamp, if_valid
+from stepsmith.spec.models import FROM_CLASS_MEANS
 
 _FEW_SHOT_TASK = TypeAdapter(FewShotTaskSpec)
 _EPISODE_IMAGES = 64
@@ -25,7 +26,7 @@ def fill_in_few_shot(draft: Draft, resources: Resources, earlier: Header | None)
     method = draft.peek("method", "kind")
     if method in ("maml", "meta_sgd"):  # as published
         draft.fill("model", head="random", norm="batch")
-    from_means = draft.peek("model", "head") in (None, "class_means")
+    from_means = draft.peek("model", "head") in (None, *FROM_CLASS_MEANS)
     if from_means:
         draft.fill("outer", optimizer="muon")
         if method == "prototypes":

@@ -13,6 +13,7 @@ from stepsmith.rules import RULES
 from stepsmith.spec.draft import Draft
 from stepsmith.spec.fields import kind_of
 from stepsmith.spec.job import JobSpec
+from stepsmith.spec.models import FROM_CLASS_MEANS
 
 if TYPE_CHECKING:
     from stepsmith.training.study import Study, StudyInputs
@@ -45,8 +46,8 @@ class SinusoidRecipe(AdaptationRecipe):
     ) -> Iterator[Problem]:
         yield from super().problems(spec, resources, earlier)
         task = cast(SinusoidTaskSpec, spec.task)
-        if spec.network.head == "class_means":
-            yield Problem("model.head", "class_means needs the support set of a few_shot task")
+        if (head := spec.network.head) in FROM_CLASS_MEANS:
+            yield Problem("model.head", f"{head} needs the support set of a few_shot task")
         if spec.network.norm == "conditional_layer":
             yield Problem(
                 "model.norm", "conditional_layer needs the support set of a few_shot task"
