@@ -38,6 +38,10 @@ class DatasetUnavailableError(StepsmithError):
     code = "dataset_unavailable"
 
 
+class BackboneUnavailableError(StepsmithError):
+    code = "backbone_unavailable"
+
+
 class DeviceUnavailableError(StepsmithError):
     code = "device_unavailable"
 

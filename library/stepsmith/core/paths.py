@@ -28,6 +28,11 @@ def data_dir() -> Path:
     return Path(folder).expanduser().absolute()
 
 
+def backbone_dir() -> Path:
+    folder = os.environ.get("STEPSMITH_BACKBONE_DIR") or home() / "backbones"
+    return Path(folder).expanduser().absolute()
+
+
 def as_stream(content: bytes | IO[bytes]) -> IO[bytes]:
     return io.BytesIO(content) if isinstance(content, bytes) else content
 

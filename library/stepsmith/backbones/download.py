@@ -1,0 +1,69 @@
+"""Gets a backbone's file: from the operator's folder, the Hub's local cache, or its publisher."""
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+
+from stepsmith.core import paths
+from stepsmith.errors import BackboneUnavailableError
+from stepsmith.spec.backbones import BACKBONES
+
+log = logging.getLogger(__name__)
+
+_FILE = "model.safetensors"
+_ANSWER_SECONDS = 10
+
+
+def checked_content(name: str) -> bytes:
+    """The publisher's safetensors file. The bytes that are returned are those that were checked."""
+    path = _placed(name)
+    try:
+        if not path.exists():
+            path = _from_hub(name).resolve()
+        content = path.read_bytes()
+    except OSError as error:
+        raise _unavailable(name, f"could not read {path} ({error.strerror})") from error
+    if (found := hashlib.sha256(content).hexdigest()) != BACKBONES[name].sha256:
+        raise BackboneUnavailableError(
+            f"{path} is cut short, damaged or not the file of {name}: its {len(content):,} bytes "
+            f"have the SHA-256 checksum {found}, and should have {BACKBONES[name].sha256}. "
+            f"Delete it to have it downloaded again, or replace it with {_address(name)}"
+        )
+    return content
+
+
+def _from_hub(name: str) -> Path:
+    # The client reads this once, on import.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import huggingface_hub as hub
+
+    repository, revision = BACKBONES[name].repository, BACKBONES[name].revision
+    if isinstance(cached := hub.try_to_load_from_cache(repository, _FILE, revision=revision), str):
+        return Path(cached)
+    log.info("Downloading the backbone %s", name)
+    try:
+        # With no network, the download would keep retrying for up to several minutes.
+        url = hub.hf_hub_url(repository, _FILE, revision=revision)
+        hub.get_hf_file_metadata(url, token=False, timeout=_ANSWER_SECONDS)
+        return Path(hub.hf_hub_download(repository, _FILE, revision=revision, token=False))
+    except Exception as error:  # The client's transports have no error class in common.
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise _unavailable(name, f"could not download the backbone {name} ({cause})") from error
+
+
+def _unavailable(name: str, what_failed: str) -> BackboneUnavailableError:
+    return BackboneUnavailableError(
+        f"{what_failed}. Get {_address(name)} and save it as {_placed(name)}, or set "
+        f"STEPSMITH_BACKBONE_DIR to a folder that holds {name}/{_FILE}. "
+        'A job with "model": {"kind": "conv4"} needs no download'
+    )
+
+
+def _placed(name: str) -> Path:
+    return paths.backbone_dir() / name / _FILE
+
+
+def _address(name: str) -> str:
+    backbone = BACKBONES[name]
+    return f"https://huggingface.co/{backbone.repository}/resolve/{backbone.revision}/{_FILE}"
