@@ -60,6 +60,8 @@ class JobDocument(Document):
     sweep_values: dict[str, Any] | None
     """What its sweep set, by field."""
     steps_per_second: float | None
+    features_progress: float | None
+    """From 0 to 1, once a running job has begun to compute a backbone's features."""
     evaluation_progress: float | None
     """From 0 to 1, once evaluation has begun."""
     seconds_left: float | None
@@ -80,7 +82,7 @@ class JobDocument(Document):
                 "task_key": task_key(job.spec),
                 "has_weights": job.weights_path is not None,
                 "waiting_for": reasons.get(job.id),
-                "seconds_left": left / pace if pace else job.evaluation_seconds_left,
+                "seconds_left": left / pace if pace else job.phase_seconds_left,
             }
 
         return [cls.model_validate(vars(job) | derived(job)) for job in jobs]

@@ -23,7 +23,8 @@ from stepsmith_shared.tables import jobs
 POLL_SECONDS = 0.25
 MAX_STEPS_IN_AN_EVENT = 5_000
 
-STATUS_FIELDS = ("status", "attempt", "cancel_requested", "phase", "evaluation_progress")
+_SHARES_DONE = ("features_progress", "evaluation_progress")
+STATUS_FIELDS = ("status", "attempt", "cancel_requested", "phase", *_SHARES_DONE)
 """A stream sends the job again when one of these changes."""
 _STATE = [jobs.c[name] for name in ("step", *STATUS_FIELDS)]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from stepsmith.core.progress import duration
+from stepsmith.core.progress import time_left
 from stepsmith.data.ingest.report import report_skipped
 from stepsmith_cli.terminal import print_table, say, warn
 
@@ -58,25 +58,25 @@ def _describe_images(dataset: "Dataset") -> None:
         warn("The parts share classes, so a result will be about other examples of these classes.")
 
 
-def time_left(job: "Job") -> str:
-    return f"{duration(job['seconds_left'])} left" if job["seconds_left"] else ""
-
-
-def percent_evaluated(job: "Job") -> int:
-    return int(100 * (job["evaluation_progress"] or 0))
+def _percent_done(job: "Job") -> str:
+    shares = {
+        "computing_features": job["features_progress"],
+        "evaluating": job["evaluation_progress"],
+    }
+    return f"{int(100 * (shares[phase] or 0))}% done" if (phase := job["phase"]) in shares else ""
 
 
 def activity(job: "Job") -> str:
     """What a queued or running job is doing, where its status does not say it all."""
     if job["waiting_for"]:
         return f"waiting for {job['waiting_for']}"
-    return "stopping" if job["cancel_requested"] else job["phase"] or ""
+    return "stopping" if job["cancel_requested"] else (job["phase"] or "").replace("_", " ")
 
 
 def print_jobs(jobs: Sequence["Job"]) -> None:
     def row(job: "Job") -> list[str]:
-        share = f"{percent_evaluated(job)}% done" if job["phase"] == "evaluating" else ""
-        doing = ", ".join(filter(None, [activity(job), share, time_left(job)]))
+        remarks = [activity(job), _percent_done(job), time_left(job["seconds_left"])]
+        doing = ", ".join(filter(None, remarks))
         steps = f"{job['step']}/{job['spec']['outer']['steps']}"
         remark = job["error"]["code"] if job["error"] else doing
         return [job["id"], job["status"], steps, remark, job["name"]]

@@ -11,6 +11,8 @@ from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progres
 from rich.table import Table
 
 from stepsmith.core.loading import loading_for_good
+from stepsmith.core.progress import time_left
+from stepsmith.formats.status import Phase
 
 console = Console(markup=False, highlight=False, emoji=False)
 _stderr = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
@@ -61,27 +63,26 @@ def counted_progress(unit: str, total: int) -> Iterator[Callable[[int, str, str]
 
 
 class RunProgress(ExitStack):
-    """A bar for the steps of training, and below it one for the evaluation."""
+    """A bar for each of these in turn: any features, the steps of training, and the evaluation."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._bars: dict[str, Callable[[int, str, str], None]] = {}
+        self._bars: dict[Phase, Callable[[int, str, str], None]] = {}
 
-    @property
-    def is_evaluating(self) -> bool:
-        return "percent" in self._bars
+    def is_at(self, phase: Phase) -> bool:
+        return phase in self._bars
 
     def training(self, step: int, steps: int, stage: str, detail: str) -> None:
-        self._bar("steps", steps)(step, stage, detail)
+        self._bar("training", "steps", steps)(step, stage, detail)
 
-    def evaluating(self, percent: int, stage: str, detail: str) -> None:
-        self._bar("percent", 100)(percent, stage, detail)
+    def share(self, phase: Phase, stage: str, done: float, seconds_left: float | None) -> None:
+        self._bar(phase, "percent", 100)(int(100 * done), stage, time_left(seconds_left))
 
-    def _bar(self, unit: str, total: int) -> Callable[[int, str, str], None]:
-        if unit not in self._bars:
+    def _bar(self, phase: Phase, unit: str, total: int) -> Callable[[int, str, str], None]:
+        if phase not in self._bars:
             self.close()  # A terminal can redraw only one bar at a time.
-            self._bars = {unit: self.enter_context(counted_progress(unit, total))}
-        return self._bars[unit]
+            self._bars = {phase: self.enter_context(counted_progress(unit, total))}
+        return self._bars[phase]
 
 
 @contextmanager

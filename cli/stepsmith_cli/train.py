@@ -1,6 +1,7 @@
 """`stepsmith train`."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,14 +45,11 @@ def run_training(
                     detail += f", {duration(left)} left"
                 progress.training(step, steps, "trained" if step == steps else "training", detail)
 
-            def on_evaluation(done: float, left: float | None) -> None:
-                progress.evaluating(
-                    int(100 * done), EVALUATING, f"{duration(left)} left" if left else ""
-                )
-
+            on_features = partial(progress.share, "computing_features", "computing features")
+            on_evaluation = partial(progress.share, "evaluating", EVALUATING)
             if steps:
                 progress.training(0, steps, "starting", "")
-            result = Recorder(out, on_step, on_evaluation).run(spec, resources)
+            result = Recorder(out, on_step, on_evaluation, on_features).run(spec, resources)
     if as_json:
         print(result.model_dump_json())
     else:

@@ -7,9 +7,10 @@ from pathlib import Path
 from statistics import fmean
 
 from stepsmith.client import Client, Job, Sweep
+from stepsmith.core.progress import time_left
 from stepsmith.errors import ServiceError
 from stepsmith.formats.status import ENDED
-from stepsmith_cli.listings import activity, percent_evaluated, print_ranking, time_left
+from stepsmith_cli.listings import activity, print_ranking
 from stepsmith_cli.results import print_result
 from stepsmith_cli.terminal import RunProgress, byte_progress, counted_progress, warn
 
@@ -57,13 +58,19 @@ class _JobProgress(RunProgress):
 
     def show(self, job: Job) -> None:
         stage, steps = activity(job) or job["status"], job["spec"]["outer"]["steps"]
+        left = job["seconds_left"]
+        if job["phase"] == "computing_features":
+            self.share("computing_features", stage, job["features_progress"] or 0, left)
+            return
+        if self.is_at("computing_features") and job["features_progress"] == 1:
+            self.share("computing_features", "computing features", 1, None)
         if job["evaluation_progress"] is None:
-            detail = ", ".join(filter(None, [self._recent_loss(job), time_left(job)]))
+            detail = ", ".join(filter(None, [self._recent_loss(job), time_left(left)]))
             self.training(job["step"], steps, stage, detail)
             return
-        if steps and not self.is_evaluating:
+        if steps and not self.is_at("evaluating"):
             self.training(job["step"], steps, "trained", self._recent_loss(job))
-        self.evaluating(percent_evaluated(job), stage, time_left(job))
+        self.share("evaluating", stage, job["evaluation_progress"], left)
 
     def _recent_loss(self, job: Job) -> str:
         after = max(0, job["step"] - _RECENT_STEPS)

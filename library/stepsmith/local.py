@@ -4,20 +4,14 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
+from stepsmith.core.progress import OnProgress
 from stepsmith.data.ingest.layout import Folders
 from stepsmith.data.tables.options import TableOptions
 from stepsmith.errors import DivergedError
 from stepsmith.formats.result import Result
 from stepsmith.formats.series import Curves
 from stepsmith.formats.weights import Weights
-from stepsmith.jobs.local import (
-    EvaluationCallback,
-    Recorder,
-    StepCallback,
-    with_family,
-    with_model,
-    without_frames,
-)
+from stepsmith.jobs.local import Recorder, StepCallback, with_family, with_model, without_frames
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.learned import Learned
 from stepsmith.resources.families import Family
@@ -50,7 +44,8 @@ def train(
     family: Family | None = None,
     out: str | PathLike[str] | None = None,
     on_step: StepCallback | None = None,
-    on_evaluation: EvaluationCallback | None = None,
+    on_evaluation: OnProgress | None = None,
+    on_features: OnProgress | None = None,
     folders: Folders | None = None,
     table_options: Mapping[str, Any] | None = None,
 ) -> Trained:
@@ -66,6 +61,7 @@ def train(
         out: A file that is kept up to date with the best φ, so that it outlives an interrupt.
         on_step: Called after each outer step, with the step's number and its points by name.
         on_evaluation: Called as the evaluation goes on, with the share done and the seconds left.
+        on_features: Called in the same way while a backbone's features are computed.
         folders: Whether `day0/cat` and `day1/cat` in a dataset are one class (`"merge"`) or two
             (`"separate"`). It is needed only for a dataset that has such folders.
         table_options: How to read a table, if an error asks for that: `decimal`, `dates`, `text`,
@@ -75,7 +71,7 @@ def train(
         SpecError: The spec is wrong. Its `problems` name each field.
         DivergedError: Training blew up. Its `learned` is the last good φ.
     """
-    recorder = Recorder(out, on_step, on_evaluation)
+    recorder = Recorder(out, on_step, on_evaluation, on_features)
     spec, frames = without_frames(spec)
     given, models = with_model(read_spec(spec))
     options = TableOptions.of(table_options)

@@ -20,8 +20,9 @@ _JOBS_AT_ONCE = 500
 
 def upgrade() -> None:
     op.add_column("jobs", sa.Column("phase", sa.Text))
+    op.add_column("jobs", sa.Column("features_progress", sa.Double))
     op.add_column("jobs", sa.Column("evaluation_progress", sa.Double))
-    op.add_column("jobs", sa.Column("evaluation_seconds_left", sa.Double))
+    op.add_column("jobs", sa.Column("phase_seconds_left", sa.Double))
     op.add_column("jobs", sa.Column("run_seconds", sa.Double))
     op.add_column("jobs", sa.Column("renewed_at", sa.Double))
     op.add_column("jobs", sa.Column("weights_step", sa.Integer))

@@ -52,12 +52,22 @@ class Attempt:
 
         self._adopt(through_outages(write))
 
+    def report_features(self, done: float, seconds_left: float | None) -> None:
+        """They are saved as they are computed, so a job that has more of them has got further."""
+        before, goes_on = self.job.features_progress, done < 1
+        self._record(
+            phase="computing_features" if goes_on else "starting",
+            features_progress=done,
+            phase_seconds_left=seconds_left if goes_on else None,
+            **({"crashes": 0} if before is not None and done > before else {}),
+        )
+
     def report_evaluation(self, done: float, seconds_left: float | None) -> None:
         """A new attempt counts from 0 again as it skips finished work, which is not shown."""
         self._record(
             phase="evaluating",
             evaluation_progress=max(done, self.job.evaluation_progress or 0.0),
-            evaluation_seconds_left=seconds_left,
+            phase_seconds_left=seconds_left,
             steps_per_second=None,
         )
 

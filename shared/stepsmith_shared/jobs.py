@@ -34,8 +34,9 @@ class Job:
     sweep_id: str | None
     sweep_values: dict[str, Any] | None
     phase: Phase | None
+    features_progress: float | None
     evaluation_progress: float | None
-    evaluation_seconds_left: float | None
+    phase_seconds_left: float | None
     run_seconds: float | None
     weights_step: int | None
     predates_screening: bool

@@ -34,8 +34,9 @@ jobs = sa.Table(
     sa.Column("sweep_id", sa.Text),
     sa.Column("sweep_values", sa.JSON(none_as_null=True)),
     sa.Column("phase", sa.Text),  # of a running job
+    sa.Column("features_progress", sa.Double),
     sa.Column("evaluation_progress", sa.Double),
-    sa.Column("evaluation_seconds_left", sa.Double),
+    sa.Column("phase_seconds_left", sa.Double),  # training's follows from its pace
     sa.Column("run_seconds", sa.Double),  # over all attempts, up to renewed_at
     sa.Column("renewed_at", sa.Double),  # when the lease was last taken or renewed
     sa.Column("weights_step", sa.Integer),

@@ -167,8 +167,8 @@ def _move(connection: sa.Connection, job: Job, status: Status, **values: Any) ->
     """Into any status but `running`. The caller holds the row."""
     if job.status == "running":
         note_leftovers(connection, job_folder(job.id))
-    of_the_attempt = ["lease_expires_at", "phase", "steps_per_second", "evaluation_seconds_left"]
-    cleared = dict.fromkeys([*of_the_attempt, "error"])
+    of_the_attempt = ["phase", "features_progress", "steps_per_second", "phase_seconds_left"]
+    cleared = dict.fromkeys([*of_the_attempt, "lease_expires_at", "error"])
     cleared |= {"cancel_requested": False, "run_seconds": _RUN_SECONDS_BY_NOW}
     finished_at = now() if status in ENDED else None
     moved = _update(

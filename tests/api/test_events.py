@@ -53,6 +53,23 @@ def test_a_stream_tells_how_far_the_evaluation_is_also_across_a_kill(http, backe
     assert told() == ("status", None, 1, None)
 
 
+def test_a_stream_tells_how_far_the_features_are(http, backend):
+    job = submit(backend)
+    attempt, stream = begin_attempt(backend), events(http, job.id)
+
+    def told():
+        return tuple(map(next(stream)[2].get, ["phase", "features_progress", "seconds_left"]))
+
+    assert told() == ("starting", None, None)
+    for done, seconds_left in [(0.0, None), (0.4, 180)]:
+        attempt.report_features(done, seconds_left)
+        assert told() == ("computing_features", done, seconds_left)
+    attempt.report_features(1.0, 0.0)
+    assert told() == ("starting", 1, None)
+    change(backend, transitions.hand_back, attempt.job)
+    assert told() == (None, None, None)
+
+
 def test_a_late_reader_gets_every_point_before_the_ending(http, backend):
     job = submit(backend)
     attempt = begin_attempt(backend)

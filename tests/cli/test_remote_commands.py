@@ -127,9 +127,16 @@ def test_a_sweep_over_tasks_shows_each_apart_with_its_deleted_jobs(run, http, ba
     assert tasks[0].split()[-3:] == ["1/1", "(1", "deleted)"]
 
 
-def test_an_evaluation_shows_its_progress_and_a_queued_job_its_place(run, env, backend, result):
+def test_each_phase_shows_its_progress_and_a_queued_job_its_place(run, env, backend, result):
     job, _ = submit(backend), submit(backend)
     attempt = begin_attempt(backend, worker=announce(backend))
+    attempt.report_features(0.4, 180)
+    assert "computing features, 40% done, 3 min left" in run("jobs").stdout
+    with command("watch", job.id, env=env, stderr=subprocess.PIPE) as watching:
+        assert watching.stderr.readline() == "40/100 percent: computing features, 3 min left\n"
+        attempt.report_features(1.0, 0.0)
+        assert watching.stderr.readline() == "100/100 percent: computing features\n"
+        assert watching.stderr.readline() == "0/20 steps: starting\n"
     attempt.append_points(losses(range(1, 21)))
     attempt.report_evaluation(0.25, 90)
     listed = run("jobs").stdout

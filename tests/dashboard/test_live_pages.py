@@ -87,6 +87,8 @@ def test_a_job_is_followed_from_the_queue_through_evaluation_until_it_is_deleted
     shows(page, "waits for a free worker; 1 job is ahead of it")
     finish_next(backend, 0.5)
     attempt = begin_attempt(backend)
+    attempt.report_features(0.4, 180)
+    shows(page, "computing features 40% · 3 min left")
     attempt.append_points(losses(range(1, 21)))
     attempt.save(20, b"checkpoint", b"weights", weights_step=14)
     attempt.report_evaluation(0.4, 300)

@@ -50,6 +50,7 @@ def test_an_attempt_whose_lease_expired_writes_nothing(backend, taken_over, tmp_
     writes = [
         lambda: stale.append_points(losses([1])),
         lambda: stale.save(1, b"checkpoint", b"weights"),
+        lambda: stale.report_features(0.5, 10),
         lambda: stale.report_evaluation(0.5, 10),
         lambda: stale.start_from(0, None),
         lambda: change(backend, transitions.renew_lease, stale.job, 30),
@@ -111,6 +112,19 @@ def test_crashes_in_evaluation_add_up_only_while_it_gets_no_further(backend):
 
     assert [evaluate_and_crash(items, items + 1) for items in range(4)] == ["queued"] * 4
     assert [evaluate_and_crash(4, 4) for _ in range(2)] == ["queued", "failed"]
+
+
+def test_crashes_among_the_features_add_up_only_while_there_are_no_more_of_them(backend):
+    submit(backend)
+
+    def compute_and_crash(*shares):
+        attempt = begin_attempt(backend)
+        for done in shares:
+            attempt.report_features(done, None)
+        return crash(backend, attempt).status
+
+    assert [compute_and_crash(n / 10, (n + 1) / 10) for n in range(4)] == ["queued"] * 4
+    assert [compute_and_crash(0.4, 0.4) for _ in range(2)] == ["queued", "failed"]
 
 
 def test_running_time_leaves_out_the_time_in_which_a_job_stood_still(backend):

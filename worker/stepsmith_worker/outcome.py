@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 PROGRESS = "progress"
-"""Sent twice a second while steps or tasks are being finished."""
+"""Sent twice a second while features, steps or tasks are being finished."""
 
 STOP_SECONDS = 7.0
 """How long a training process has to checkpoint, once it is asked to stop."""

@@ -101,6 +101,9 @@ class _JobObserver(Observer):
     _next_report: float = 0.0
     """The first call comes before the first step, and so is no progress."""
 
+    def on_features(self, done: float, seconds_left: float | None) -> None:
+        self.writer.add_features(done, seconds_left)
+
     def on_points(self, step: int, points: dict[str, float]) -> None:
         self.writer.add_points(step, points)
 

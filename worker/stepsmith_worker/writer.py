@@ -15,6 +15,7 @@ from stepsmith_shared.settings import Settings
 from stepsmith_shared.storage.base import patiently
 
 _PACE_FLUSHES = 40
+_Progress = tuple[float, float | None]
 
 
 class Writer:
@@ -22,12 +23,16 @@ class Writer:
         self._attempt, self._settings = attempt, settings
         self._points: deque[StepPoints] = deque()
         self._checkpoint: deque[tuple[TrainingState, Weights]] = deque(maxlen=1)  # the latest
-        self._evaluation: deque[tuple[float, float | None]] = deque(maxlen=1)
+        self._features: deque[_Progress] = deque(maxlen=1)
+        self._evaluation: deque[_Progress] = deque(maxlen=1)
         self._last_step = (0, 0.0)
         self._recent_steps: deque[tuple[int, float]] = deque(maxlen=_PACE_FLUSHES)
         self._flushing = threading.Lock()
         self._failure: Exception | None = None
         threading.Thread(target=self._keep_flushing, name="writer", daemon=True).start()
+
+    def add_features(self, done: float, seconds_left: float | None) -> None:
+        self._features.append((done, seconds_left))
 
     def add_points(self, step: int, points: dict[str, float]) -> None:
         self._last_step = step, time.monotonic()
@@ -50,7 +55,11 @@ class Writer:
                 # Taken before the points, so that neither is ever ahead of the curve.
                 evaluation = self._evaluation.pop() if self._evaluation else None
                 checkpoint = self._checkpoint.pop() if self._checkpoint else None
-                if rows := [self._points.popleft() for _ in range(len(self._points))]:
+                rows = [self._points.popleft() for _ in range(len(self._points))]
+                # Taken last and written first, so that the phase never goes back to them.
+                if self._features:
+                    self._attempt.report_features(*self._features.pop())
+                if rows:
                     self._attempt.append_points(rows, self._steps_per_second())
                 if checkpoint:
                     self._save(*checkpoint)

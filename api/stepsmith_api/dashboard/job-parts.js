@@ -19,14 +19,19 @@ export function describeTask(task) {
 export const describe = (job) =>
   [describeTask(job.spec.task), job.spec.method.kind, sweptValues(job)].filter(Boolean).join(" · ");
 
-/** A bar for the training, and then for the evaluation. */
+/** A bar for any features, then for the training, and then for the evaluation. */
 export function progress(job) {
-  const total = job.spec.outer.steps;
-  const isEvaluating = job.status !== "succeeded" && (job.phase === "evaluating" || job.evaluation_progress != null);
-  const [share, text] = isEvaluating
-    ? [job.evaluation_progress ?? 0, `evaluation ${Math.floor(100 * job.evaluation_progress)}%`]
-    : [total ? job.step / total : Number(job.status === "succeeded"), `step ${count(job.step)} of ${count(total)}`];
+  const [share, text] = shareDone(job);
   return [h("progress", { max: 1, value: share, "aria-label": text }), small(facts(text, activity(job)))];
+}
+
+function shareDone(job) {
+  const inPercent = (label, share) => [share ?? 0, `${label} ${Math.floor(100 * share)}%`];
+  if (job.phase === "computing_features") return inPercent("computing features", job.features_progress);
+  const isEvaluating = job.status !== "succeeded" && (job.phase === "evaluating" || job.evaluation_progress != null);
+  if (isEvaluating) return inPercent("evaluation", job.evaluation_progress);
+  const total = job.spec.outer.steps;
+  return [total ? job.step / total : Number(job.status === "succeeded"), `step ${count(job.step)} of ${count(total)}`];
 }
 
 function activity(job) {

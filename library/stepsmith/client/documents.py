@@ -32,6 +32,7 @@ class Job(TypedDict):
     sweep_id: str | None
     sweep_values: dict[str, Any] | None
     steps_per_second: float | None
+    features_progress: float | None
     evaluation_progress: float | None
     seconds_left: float | None
 

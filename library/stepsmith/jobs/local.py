@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stepsmith.core.paths import check_writable, write_whole
+from stepsmith.core.progress import OnProgress
 from stepsmith.data.models.conversion import converted, is_keras_model
 from stepsmith.data.models.stored import StoredModel
 from stepsmith.formats.checkpoint import TrainingState
@@ -25,14 +26,14 @@ from stepsmith.spec.reading import SpecSource
 from stepsmith.training.observer import Observer
 
 StepCallback = Callable[[int, dict[str, float]], None]
-EvaluationCallback = Callable[[float, float | None], None]
 
 
 @dataclass
 class Recorder(Observer):
     out: str | PathLike[str] | None = None
     on_step: StepCallback | None = None
-    on_progress: EvaluationCallback | None = None
+    while_evaluating: OnProgress | None = None
+    while_computing_features: OnProgress | None = None
     curves: Curves = field(default_factory=lambda: defaultdict(lambda: {"steps": [], "values": []}))
 
     def run(self, spec: JobSpec, resources: Resources) -> Result:
@@ -41,6 +42,10 @@ class Recorder(Observer):
             check_writable(Path(self.out))
         run = run_of(spec, self, resources)
         return run.evaluate(run.train())
+
+    def on_features(self, done: float, seconds_left: float | None) -> None:
+        if self.while_computing_features:
+            self.while_computing_features(done, seconds_left)
 
     def on_points(self, step: int, points: dict[str, float]) -> None:
         for name, value in points.items():
@@ -55,8 +60,8 @@ class Recorder(Observer):
             write_whole(Path(self.out), weights.to_bytes())
 
     def on_evaluation(self, done: float, seconds_left: float | None) -> None:
-        if self.on_progress:
-            self.on_progress(done, seconds_left)
+        if self.while_evaluating:
+            self.while_evaluating(done, seconds_left)
 
 
 def with_family(spec: dict[str, Any], family: Family | None) -> dict[str, Any]:
