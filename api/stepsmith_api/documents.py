@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from stepsmith.core.parts import Part
 from stepsmith.data.images.catalog import BUILT_IN, STANDARD
 from stepsmith.data.images.dataset_file import Skipped
-from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.data.images.facts import ListedFacts
 from stepsmith.data.tables.facts import TableFacts
 from stepsmith.formats.result import Document, Figure
 from stepsmith.formats.status import Phase, Status
@@ -101,7 +101,7 @@ class _Listed(BaseModel):
     created_at: datetime | None
 
 
-class ImagesSummary(DatasetFacts, _Listed):
+class ImagesSummary(ListedFacts, _Listed):
     kind: Literal["images"]
 
 
@@ -133,7 +133,7 @@ def with_details(summary: DatasetSummary, details: dict[str, Any]) -> DatasetDoc
     return ImagesDocument(**dict(summary), **details)
 
 
-def _summary(facts: DatasetFacts | TableFacts, listed: dict[str, Any]) -> DatasetSummary:
+def _summary(facts: ListedFacts | TableFacts, listed: dict[str, Any]) -> DatasetSummary:
     if isinstance(facts, TableFacts):
         return TableDocument.model_validate({**listed, **dict(facts), "kind": "table"})
     return ImagesSummary.model_validate({**listed, **dict(facts), "kind": "images"})

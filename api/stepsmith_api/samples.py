@@ -7,7 +7,8 @@ from typing import IO
 
 from PIL import Image
 
-from stepsmith.data.images.dataset_file import read_index, read_picture
+from stepsmith.data.images.dataset_file import read_index
+from stepsmith.data.images.pictures import read_picture
 from stepsmith.data.images.viewing import Pixels, as_picture
 from stepsmith_api.documents import Sample
 

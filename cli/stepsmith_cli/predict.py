@@ -30,7 +30,7 @@ def run_prediction(
         raise InputError("name the images to classify, or a file to --export")
     if support_folder is None:
         raise InputError("give --support, a folder or archive of examples for each class")
-    support = read_support(support_folder, folders)
+    support = read_support(support_folder, learned.preprocessing, folders)
     report_skipped([each.model_dump() for each in support.skipped], warn)
     load_tensorflow_quietly()
     classifier = learned.adapt(support.images, support.labels)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from stepsmith.core import paths
 from stepsmith.core.phi import first_phi
 from stepsmith.data.images.catalog import BUILT_IN
-from stepsmith.data.images.preprocessing import ImageSource
+from stepsmith.data.images.preprocessing import ImageSource, Preprocessing
 from stepsmith.data.ingest.layout import Folders
 from stepsmith.data.tables.built_in import BUILT_IN_TABLES
 from stepsmith.data.tables.options import TableOptions
@@ -63,6 +63,14 @@ class Learned:
             return stored_spec(self.metadata.spec)
         except ValidationError as error:
             raise SpecError(*job_problems(error)) from None
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """How a few-shot φ sees an image: its `height`, `width` and `channels`."""
+        self._recipe("adapt")
+        if (preprocessing := self._weights.header.preprocessing) is None:
+            raise InputError("this φ was not trained on images")
+        return preprocessing
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write φ as one safetensors file, which `load` opens.

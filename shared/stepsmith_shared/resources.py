@@ -1,14 +1,13 @@
 """What a job's spec can name: uploads and earlier jobs. Never a path or a URL."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import IO, Any
 
-from stepsmith.data.images.dataset import Dataset
-from stepsmith.data.images.dataset_file import read_dataset
-from stepsmith.data.images.facts import DatasetFacts
-from stepsmith.data.images.preprocessing import Preprocessing
+from stepsmith.data.images.dataset_file import read_index
+from stepsmith.data.images.facts import DatasetFacts, ListedFacts
 from stepsmith.data.models.stored import ModelWeights, StoredModel
 from stepsmith.data.tables.facts import TableFacts
 from stepsmith.data.tables.table import Table
@@ -22,6 +21,9 @@ from stepsmith_shared.jobs import Job, get_job
 from stepsmith_shared.storage.base import Storage
 from stepsmith_shared.storage.layout import dataset_path, model_path, table_path
 from stepsmith_shared.uploads import DATASETS, MODELS
+
+_facts_in_files: dict[str, DatasetFacts] = {}
+"""Of the uploads of 0.1.0, whose rows lack some. An id never comes to name another upload."""
 
 
 @dataclass
@@ -67,12 +69,17 @@ class ServiceResources(Resources):
             raise self._no_dataset(name, ", and the ids of uploads")
         if isinstance(facts, TableFacts):
             raise not_images(name)
-        return facts
+        if isinstance(facts, DatasetFacts):
+            return facts
+        if name not in _facts_in_files:
+            with self._own_file(name) as file:
+                _facts_in_files[name] = read_index(file).facts
+        return _facts_in_files[name]
 
     def _own_table_facts(self, name: str) -> TableFacts:
         if (facts := self._uploaded(name)) is None:
             raise self._no_table(name, "; upload it, and name it by its id")
-        if isinstance(facts, DatasetFacts):
+        if isinstance(facts, ListedFacts):
             raise not_a_table(name)
         return facts
 
@@ -80,16 +87,15 @@ class ServiceResources(Resources):
         with self.storage.open(table_path(name)) as file:
             return read_stored(file, columns)
 
-    def _uploaded(self, name: str) -> DatasetFacts | TableFacts | None:
+    def _uploaded(self, name: str) -> ListedFacts | TableFacts | None:
         try:
             with self.database.read() as connection:
                 return DATASETS.get(connection, name).facts
         except NotFoundError:
             return None
 
-    def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
-        with self.storage.open(dataset_path(name)) as file:
-            return read_dataset(file, preprocessing)
+    def _own_file(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        return self.storage.open(dataset_path(name))
 
 
 class _WeightsInStorage(Mapping[str, Any]):

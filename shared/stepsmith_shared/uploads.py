@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from stepsmith.data.images.catalog import BUILT_IN
-from stepsmith.data.images.facts import DatasetFacts
+from stepsmith.data.images.facts import DatasetFacts, ListedFacts
 from stepsmith.data.models.facts import ModelOutline
 from stepsmith.data.tables.built_in import BUILT_IN_TABLES
 from stepsmith.data.tables.facts import TableFacts
@@ -106,8 +106,10 @@ class Uploads(Generic[Facts]):
         return Upload(row.number, row.id, row.name, row.created_at, self.read_facts(row.facts))
 
 
-def _dataset_facts(stored: dict[str, Any]) -> DatasetFacts | TableFacts:
-    return (TableFacts if stored.get("kind") == "table" else DatasetFacts)(**stored)
+def _dataset_facts(stored: dict[str, Any]) -> ListedFacts | TableFacts:
+    if stored.get("kind") == "table":
+        return TableFacts(**stored)
+    return (DatasetFacts if "side" in stored else ListedFacts)(**stored)
 
 
 def _datasets_in(spec: dict[str, Any]) -> list[str]:

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 from stepsmith.core import paths
 from stepsmith.core.parts import PARTS
 from stepsmith.data.images import copies
-from stepsmith.data.images.dataset_file import read_picture
+from stepsmith.data.images.pictures import read_picture
 from stepsmith.data.ingest.build import build_dataset_file
 from stepsmith.errors import InputError
 from tests.support.images import class_files, encoded, noise, npz, smooth, zipped

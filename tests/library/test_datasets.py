@@ -15,6 +15,7 @@ from stepsmith.data.images.built_in import load_dataset
 from stepsmith.data.images.catalog import BUILT_IN
 from stepsmith.data.images.dataset import split_digest
 from stepsmith.errors import DatasetUnavailableError
+from stepsmith.resources.base import Resources
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,12 @@ def test_a_built_in_dataset_is_as_catalogued_with_no_image_in_two_parts(name, sp
     assert groups[0].isdisjoint(groups[2]) == facts.unseen_classes
     images = [{x.tobytes() for each in dataset.parts[part] for x in each.images} for part in PARTS]
     assert sum(map(len, images)) == len(set().union(*images))
+    keys = [key for part in PARTS for each in dataset.parts[part] for key in each.keys.tolist()]
+    assert len(set(keys)) == facts.examples
+    if split == "standard":
+        last = dataset.parts["test"][-1].subset(slice(20))
+        pictures = Resources().pictures(name, split, last.keys, dataset.preprocessing)
+        np.testing.assert_array_equal(pictures, last.images)
 
 
 def test_a_placed_fashion_mnist_file_is_checked_by_its_structure(folder):

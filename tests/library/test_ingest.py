@@ -380,7 +380,7 @@ def test_a_dataset_past_a_limit_is_refused_before_any_image_is_decoded(
     monkeypatch.setattr(
         limits, "MAX_ARRAY_BYTES" if (form, unit) == ("npz", "bytes") else limit, 29
     )
-    monkeypatch.delattr(viewing, "thumbnail")
+    monkeypatch.delattr(viewing, "reduced")
     with pytest.raises(TooLargeError, match=f"more than 29 {unit}"):
         ingest(source)
 

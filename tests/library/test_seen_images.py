@@ -12,6 +12,7 @@ import stepsmith
 from stepsmith.core.parts import PARTS
 from stepsmith.data.images import dataset_file
 from stepsmith.data.images.dataset import split_digest
+from stepsmith.data.images.pictures import append_picture
 from stepsmith.data.ingest.build import build_dataset_file
 from stepsmith.errors import InputError
 from stepsmith.formats import tensor_file
@@ -48,7 +49,7 @@ def released_upload(parts, unseen_classes=False):
     out, stored = io.BytesIO(), {}
     for part, classes in parts.items():
         stored[part] = [
-            (name, name, [dataset_file.append_picture(out, x[..., None]) for x in images])
+            (name, name, [append_picture(out, x[..., None]) for x in images])
             for name, images in classes.items()
         ]
     facts = dataset_file.read_index(upload(files(range(100), 2))).facts

@@ -10,7 +10,10 @@ from alembic import command
 from alembic.config import Config
 
 import stepsmith
+from stepsmith_shared.backend import Backend
 from stepsmith_shared.database import Database
+from stepsmith_shared.resources import ServiceResources
+from stepsmith_shared.settings import Settings
 from tests.released import recipes
 from tests.released.recipes import RELEASE
 from tests.support.service import FULL_XLA, environment, service
@@ -51,6 +54,21 @@ def released(database_url, tmp_path):
     env = environment(tmp_path, **settings) | FULL_XLA
     with service(env, "serve", "--cpu-slots", "2") as running:
         yield running
+
+
+def test_an_upload_has_its_side_and_gives_pictures_at_a_backbones_size(tmp_path):
+    with tarfile.open(RELEASE / "home.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    urls = {"database_url": f"sqlite:///{tmp_path}/jobs.db", "storage_url": f"{tmp_path}/files"}
+    backend = Backend(Settings(**urls)).prepare()
+    resources, name = ServiceResources(backend.database, backend.storage), "df7606ae63e5abc6"
+    facts = resources.splits(name)["standard"]
+    assert (facts.side, facts.cut_to_thumbnails) == (facts.preprocessing.side, False)
+    first = resources.dataset(name, "standard", facts.preprocessing).parts["test"][0]
+    large = facts.preprocessing.model_copy(update={"height": 224, "width": 224})
+    pictures = resources.pictures(name, "standard", first.keys, large)
+    np.testing.assert_array_equal(pictures, [large.pixels(image) for image in first.images])
+    backend.database.engine.dispose()
 
 
 @pytest.mark.slow

@@ -1,17 +1,22 @@
 """What a spec can name: datasets, task families, and an earlier φ to start from."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
 from stepsmith.core.cores import usable_cores
+from stepsmith.data.images.albums import Album, StoredAlbum
 from stepsmith.data.images.catalog import BUILT_IN, STANDARD
 from stepsmith.data.images.dataset import Dataset
+from stepsmith.data.images.dataset_file import read_dataset
 from stepsmith.data.images.facts import DatasetFacts
 from stepsmith.data.images.preprocessing import Preprocessing
+from stepsmith.data.images.viewing import Pixels
 from stepsmith.data.models.stored import StoredModel
 from stepsmith.data.tables.built_in import BUILT_IN_TABLES
 from stepsmith.data.tables.facts import TableFacts
@@ -26,6 +31,7 @@ PRETRAINED = "pretrained"
 PRETRAINED_PATH = Path(__file__).parents[1] / "pretrained.safetensors"
 PRETRAINED_V1_PATH = PRETRAINED_PATH.with_name("pretrained_v1.safetensors")
 """The φ that 0.1.0 shipped. That release's optimizer states need it, as they hold none."""
+_OPENING_AN_ALBUM = threading.Lock()
 
 
 class Resources:
@@ -59,10 +65,24 @@ class Resources:
 
     def dataset(self, name: str, split: str, preprocessing: Preprocessing) -> Dataset:
         if name not in BUILT_IN:
-            return self._own_dataset(name, preprocessing)
+            with self._own_file(name) as file:
+                return read_dataset(file, preprocessing)
         from stepsmith.data.images.built_in import load_dataset  # scikit-learn is slow to import
 
         return load_dataset(name, split, preprocessing)
+
+    def pictures(
+        self, name: str, split: str, keys: Iterable[str], preprocessing: Preprocessing
+    ) -> Pixels:
+        """Only the images with these `ImageClass.keys`, as `dataset` would give them.
+
+        An image has the same key in every split. Several threads may call this at once.
+        """
+        with _OPENING_AN_ALBUM:
+            if (Album, name) not in self.memo:
+                self.memo[Album, name] = self._album(name)
+        album: Album = self.memo[Album, name]
+        return album.pictures(keys, preprocessing)
 
     def table_facts(self, name: str) -> TableFacts:
         if name in BUILT_IN:
@@ -89,13 +109,21 @@ class Resources:
     def family(self, name: str) -> Family:
         return installed_family(name)
 
+    def _album(self, name: str) -> Album:
+        if name not in BUILT_IN:
+            return StoredAlbum(partial(self._own_file, name))
+        from stepsmith.data.images.built_in import load_album
+
+        return load_album(name)
+
     def _own_facts(self, name: str) -> DatasetFacts:
         raise self._no_dataset(name, "")
 
     def _own_weights(self, name: str) -> Weights:
         raise InputError(f"there are no weights {name[:64]!r}")
 
-    def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
+    def _own_file(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        """The stored dataset, which no other thread moves in while the `with` block lasts."""
         raise self._no_dataset(name, "")
 
     def _own_table_facts(self, name: str) -> TableFacts:

@@ -3,16 +3,15 @@
 import logging
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
 from stepsmith.core import paths
-from stepsmith.data.images.dataset import Dataset
-from stepsmith.data.images.dataset_file import Index, read_dataset
+from stepsmith.data.images.dataset_file import Index
 from stepsmith.data.images.facts import DatasetFacts
-from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.ingest.build import build_dataset_file
 from stepsmith.data.ingest.layout import Folders
 from stepsmith.data.ingest.report import report_skipped
@@ -47,6 +46,7 @@ class LocalResources(Resources, ExitStack):
         self._weights = known_weights or {}
         self._family, self._folders = family, folders
         self._files: dict[str, tuple[IO[bytes], Index]] = {}
+        self._reading = threading.Lock()
         self._table_options, self._frames = table_options, frames or {}
         self._tables: dict[str, tuple[Table, TableFacts]] = {}
 
@@ -68,8 +68,10 @@ class LocalResources(Resources, ExitStack):
     def _own_facts(self, name: str) -> DatasetFacts:
         return self._ingested(name)[1].facts
 
-    def _own_dataset(self, name: str, preprocessing: Preprocessing) -> Dataset:
-        return read_dataset(self._ingested(name)[0], preprocessing)
+    @contextmanager
+    def _own_file(self, name: str) -> Iterator[IO[bytes]]:
+        with self._reading:
+            yield self._ingested(name)[0]
 
     def _own_table_facts(self, name: str) -> TableFacts:
         if name not in self._tables:

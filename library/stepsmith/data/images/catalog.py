@@ -11,6 +11,7 @@ def _facts(
     preprocessing: Preprocessing,
     classes: int,
     *parts: tuple[int, int, str, int],
+    side: int,
     unseen_classes: bool,
 ) -> DatasetFacts:
     splits = {
@@ -23,6 +24,7 @@ def _facts(
         splits=splits,
         unseen_classes=unseen_classes,
         preprocessing=preprocessing,
+        side=side,
     )
 
 
@@ -40,6 +42,7 @@ BUILT_IN: dict[str, dict[str, DatasetFacts]] = {
             (10, 1085, "8", 105),
             (10, 357, "0", 35),
             (10, 355, "8", 34),
+            side=8,
             unseen_classes=False,
         )
     },
@@ -50,6 +53,7 @@ BUILT_IN: dict[str, dict[str, DatasetFacts]] = {
             (10, 50_000, "T-shirt/top", 5000),
             (10, 10_000, "T-shirt/top", 1000),
             (10, 10_000, "T-shirt/top", 1000),
+            side=28,
             unseen_classes=False,
         ),
         "halves": _facts(
@@ -58,6 +62,7 @@ BUILT_IN: dict[str, dict[str, DatasetFacts]] = {
             (5, 25_000, "T-shirt/top", 5000),
             (5, 5000, "T-shirt/top", 1000),
             (5, 5000, "Sandal", 1000),
+            side=28,
             unseen_classes=True,
         ),
     },
@@ -68,6 +73,7 @@ BUILT_IN: dict[str, dict[str, DatasetFacts]] = {
             (1032, 20_640, "Alphabet_of_the_Magi/character01", 20),
             _OMNIGLOT_VALIDATION,
             (419, 8380, "Kannada/character01", 20),
+            side=105,
             unseen_classes=True,
         ).model_copy(update={"rotations": True, "mirrors": True}),
         "lake": _facts(
@@ -76,6 +82,7 @@ BUILT_IN: dict[str, dict[str, DatasetFacts]] = {
             (792, 15_840, "Alphabet_of_the_Magi/character01", 20),
             _OMNIGLOT_VALIDATION,
             (659, 13_180, "Angelic/character01", 20),
+            side=105,
             unseen_classes=True,
         ).model_copy(update={"group_size": 20}),
     },

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ from stepsmith.data.images.seen import SeenDataset
 from stepsmith.data.images.sketches import SKETCH, Sketches, sketches_of
 from stepsmith.data.images.viewing import Pixels
 
+Keys: TypeAlias = NDArray[np.str_]
+
 
 class ImageClass(NamedTuple):
     name: str
@@ -25,13 +27,22 @@ class ImageClass(NamedTuple):
     """Of the images before they were fitted to a network. None if that changed nothing."""
     originals: NDArray[np.intp] | None = None
     """A number that copies of one image share. None in a dataset that holds no copies."""
+    keys: Keys = np.array([], str)
+    """By which `Resources.pictures` finds each image. A key changes if the image's content does."""
 
     def subset(self, which: Any) -> "ImageClass":
         return self._replace(
             images=self.images[which],
             sketches=None if self.sketches is None else self.sketches[which],
             originals=None if self.originals is None else self.originals[which],
+            keys=self.keys[which] if len(self.keys) else self.keys,
         )
+
+
+def numbered_keys(source: bytes, count: int) -> Keys:
+    """For the images of a built-in dataset, in their order in the file that has this content."""
+    prefix = hashlib.sha256(source).hexdigest()[:16]
+    return np.array([f"{prefix}-{number}" for number in range(count)], str)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ class PartFacts(BaseModel):
     """Copies of one image count once here, as they do in an episode."""
 
 
-class DatasetFacts(BaseModel):
+class ListedFacts(BaseModel):
+    """Those that the service's database has for the uploads of every release."""
+
     classes: int
     examples: int
     splits: dict[Part, PartFacts]
@@ -32,3 +34,10 @@ class DatasetFacts(BaseModel):
         if self.group_size and part != "train":
             return self.group_size
         return self.splits[part].classes * (4 if self.rotations else 1)
+
+
+class DatasetFacts(ListedFacts):
+    side: int
+    """The median longer side of the training images, as they are stored."""
+    cut_to_thumbnails: bool = False
+    """Whether 0.1.0 stored it, and may have shrunk images to 128 pixels that were larger."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from stepsmith.core import paths
 from stepsmith.core.parts import Part
-from stepsmith.data.images.dataset import ImageClass
+from stepsmith.data.images.dataset import ImageClass, numbered_keys
 from stepsmith.data.images.download import obtain
 from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.images.viewing import Pixels
@@ -27,11 +27,12 @@ NAMES = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
     *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
 )
+_COUNTS = {"train": 60_000, "t10k": 10_000}
 _VALIDATION_EXAMPLES = 1000
 
 
 def load_fashion_mnist(split: str, preprocessing: Preprocessing) -> dict[Part, list[ImageClass]]:
-    known, test = _classes("train", 60_000, preprocessing), _classes("t10k", 10_000, preprocessing)
+    known, test = _classes("train", preprocessing), _classes("t10k", preprocessing)
     if split == "halves":
         known, test = known[:5], test[5:]
     return {
@@ -41,13 +42,26 @@ def load_fashion_mnist(split: str, preprocessing: Preprocessing) -> dict[Part, l
     }
 
 
-def _classes(prefix: str, count: int, preprocessing: Preprocessing) -> list[ImageClass]:
-    images = _read(f"{prefix}-images-idx3-ubyte.gz", (count, 28, 28))[..., None]
-    labels = _read(f"{prefix}-labels-idx1-ubyte.gz", (count,))
+def fashion_mnist_by_key() -> dict[str, Pixels]:
+    files = map(_unlabelled, _COUNTS)
+    return {
+        key: x for each in files for key, x in zip(each.keys.tolist(), each.images, strict=True)
+    }
+
+
+def _classes(prefix: str, preprocessing: Preprocessing) -> list[ImageClass]:
+    whole = _unlabelled(prefix)
+    labels = _read(f"{prefix}-labels-idx1-ubyte.gz", (_COUNTS[prefix],))
+    classes = (whole.subset(labels == label) for label in range(len(NAMES)))
     return [
-        ImageClass(name, np.stack([preprocessing.fit(image) for image in images[labels == label]]))
-        for label, name in enumerate(NAMES)
+        each._replace(name=name, images=np.stack([preprocessing.fit(x) for x in each.images]))
+        for name, each in zip(NAMES, classes, strict=True)
     ]
+
+
+def _unlabelled(prefix: str) -> ImageClass:
+    images = _read(f"{prefix}-images-idx3-ubyte.gz", (_COUNTS[prefix], 28, 28))[..., None]
+    return ImageClass("", images, keys=numbered_keys(images.tobytes(), len(images)))
 
 
 def _read(name: str, shape: tuple[int, ...]) -> Pixels:

@@ -9,7 +9,7 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict
 
 from stepsmith.data.images import viewing
-from stepsmith.data.images.viewing import ImageFile, Pixels
+from stepsmith.data.images.viewing import LARGEST_SIDE, THUMBNAIL_SIDE, ImageFile, Pixels
 from stepsmith.errors import InputError
 
 ImageSource: TypeAlias = str | PathLike[str] | Image.Image | NDArray[Any]
@@ -30,6 +30,10 @@ class Preprocessing(BaseModel):
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
 
+    @property
+    def side(self) -> int:
+        return max(self.height, self.width)
+
     def pixels(self, source: ImageSource) -> Pixels:
         """The image as a viewer shows it, at the network's size: [height, width, channels]."""
         if isinstance(source, str | PathLike):
@@ -37,7 +41,8 @@ class Preprocessing(BaseModel):
         if not isinstance(source, Image.Image):
             array = viewing.as_picture(np.asarray(source))
             source = viewing.from_array(array, viewing.white_of(array, self.array_max))
-        return self.fit(viewing.thumbnail(source))
+        stored_side = THUMBNAIL_SIDE if self.side <= THUMBNAIL_SIDE else LARGEST_SIDE
+        return self.fit(*viewing.reduced(source, stored_side))
 
     def read(self, file: ImageFile, name: str) -> Pixels:
         try:
@@ -46,10 +51,10 @@ class Preprocessing(BaseModel):
         except InputError as error:
             raise InputError(f"the image {name} {error}") from error
 
-    def fit(self, thumbnail: Pixels) -> Pixels:
-        if thumbnail.shape == self.shape:
-            return thumbnail
-        image = Image.fromarray(viewing.as_picture(thumbnail))
+    def fit(self, stored: Pixels) -> Pixels:
+        if stored.shape == self.shape:
+            return stored
+        image = Image.fromarray(viewing.as_picture(stored))
         image = image.convert("L" if self.channels == 1 else "RGB")
         resized = image.resize((self.width, self.height), Image.Resampling.LANCZOS)
         return np.asarray(resized).reshape(self.shape)

@@ -19,7 +19,8 @@ ImageFile: TypeAlias = str | PathLike[str] | IO[bytes]
 
 MAX_IMAGE_PIXELS = 80_000_000
 THUMBNAIL_SIDE = 128
-"""Datasets store no more of an image than this, so every image passes through this size."""
+LARGEST_SIDE = 224
+"""Datasets store images at these sizes, so every image passes through one of them."""
 
 # Pillow reads many more, some of them by running other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
@@ -54,15 +55,22 @@ def opened(file: ImageFile) -> Iterator[Image.Image]:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
 
-def thumbnail(image: Image.Image) -> Pixels:
-    """[height, width, 3], or [height, width, 1] if it has no colour."""
+def reduced(image: Image.Image, *sides: int) -> list[Pixels]:
+    """For each side, the image with its height and its width each shrunk to at most that.
+
+    Each is [height, width, 3], or [height, width, 1] if it has no colour.
+    """
     profile = image.info.get("icc_profile")
     image = _in_eight_bits(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode not in ("L", "RGB", "CMYK"):
         image = image.convert("L" if image.mode == "1" else "RGB")
-    size = min(image.width, THUMBNAIL_SIDE), min(image.height, THUMBNAIL_SIDE)
+    return [_shrunk(image, side, profile) for side in sides]
+
+
+def _shrunk(image: Image.Image, side: int, profile: bytes | None) -> Pixels:
+    size = min(image.width, side), min(image.height, side)
     image = image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
     if image.mode == "L":
         return np.asarray(image)[..., None]

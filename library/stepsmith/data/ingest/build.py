@@ -1,16 +1,26 @@
 """Read a source, work out its classes and its split, and write the dataset file."""
 
 import hashlib
-import statistics
+import math
+import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from stepsmith.core import paths
 from stepsmith.core.parts import PARTS, Part
 from stepsmith.data.images.copies import CopyFinder
-from stepsmith.data.images.dataset_file import Index, Picture, Skipped, StoredClass, append_index
+from stepsmith.data.images.dataset_file import (
+    Index,
+    Skipped,
+    StoredClass,
+    append_index,
+    deciding_pictures,
+    median_side,
+)
 from stepsmith.data.images.facts import DatasetFacts, PartFacts
+from stepsmith.data.images.pictures import Picture, with_larger_moved
 from stepsmith.data.images.preprocessing import Preprocessing
 from stepsmith.data.ingest import layout
 from stepsmith.data.ingest.reading import Findings, read_source
@@ -24,13 +34,18 @@ _SMALLEST_DEFAULT_SIDE = 4
 def build_dataset_file(
     source: Path | IO[bytes], out: IO[bytes], seed: int = 0, folders: layout.Folders | None = None
 ) -> Index:
-    with CopyFinder() as finder:
-        findings = read_source(source, out, finder.add)
-        examples = labelled_examples(findings, folders)
-        examples = _each_once(examples, finder.originals(_labels(examples)), findings)
-    _require_classes(examples, findings)
-    examples = split(examples, seed)
-    parts = {part: _classes(examples, part) for part in PARTS}
+    # In the home, since the system's temporary folder is often memory.
+    with tempfile.TemporaryFile(dir=paths.home()) as larger:
+        with CopyFinder() as finder:
+            findings = read_source(source, out, larger, finder.add)
+            examples = labelled_examples(findings, folders)
+            examples = _each_once(examples, finder.originals(_labels(examples)), findings)
+        _require_classes(examples, findings)
+        examples = split(examples, seed)
+        parts = {part: _classes(examples, part) for part in PARTS}
+        for each in (each for part in PARTS for each in parts[part]):
+            each.pictures[:] = [with_larger_moved(x, larger, out) for x in each.pictures]
+    deciding = deciding_pictures(parts)
     seen = {each.name.casefold() for each in (*parts["train"], *parts["validation"])}
     index = Index(
         facts=DatasetFacts(
@@ -38,7 +53,8 @@ def build_dataset_file(
             examples=len(examples),
             splits={part: _part_facts(parts[part], examples, part) for part in PARTS},
             unseen_classes=not any(each.name.casefold() in seen for each in parts["test"]),
-            preprocessing=_preprocessing(examples, findings),
+            preprocessing=_preprocessing(deciding, findings),
+            side=median_side(deciding),
         ),
         skipped=sorted(findings.skipped, key=lambda each: each.path),
         parts=parts,
@@ -96,8 +112,14 @@ def _each_once(
             elif twin.place != example.place:
                 reason += ", in another class"
             findings.skipped.append(Skipped(path=example.path, reason=reason))
-    pictures = {picture.digest: picture for _, picture in findings.pictures}
+    # Files with one thumbnail can differ in their larger pictures. The last of these is the best.
+    by_detail = sorted((picture for _, picture in findings.pictures), key=_detail)
+    pictures = {picture.digest: picture for picture in by_detail}
     return [example._replace(picture=pictures[original]) for original, example in first.items()]
+
+
+def _detail(picture: Picture) -> tuple[int, str]:
+    return math.prod(picture.larger.shape) if picture.larger else 0, picture.key
 
 
 def _classes(examples: Sequence[Example], part: Part) -> list[StoredClass]:
@@ -123,12 +145,8 @@ def _part_facts(
     )
 
 
-def _preprocessing(examples: Sequence[Example], findings: Findings) -> Preprocessing:
-    """From the training images alone, so that no test image can change φ."""
-    pictures = [each.picture for each in examples if each.place.part == "train"]
-    pictures = pictures or [each.picture for each in examples]
-    side = statistics.median_low(max(picture.shape[:2]) for picture in pictures)
-    side = min(max(side, _SMALLEST_DEFAULT_SIDE), LARGEST_DEFAULT_SIDE)
+def _preprocessing(pictures: Sequence[Picture], findings: Findings) -> Preprocessing:
+    side = min(max(median_side(pictures), _SMALLEST_DEFAULT_SIDE), LARGEST_DEFAULT_SIDE)
     return Preprocessing(
         height=side,
         width=side,

@@ -1,4 +1,4 @@
-"""Decode every image of a folder or an archive, once, into a dataset file's thumbnails."""
+"""Decode every image of a folder or an archive, once, into the pictures of a dataset's file."""
 
 import errno
 import io
@@ -16,9 +16,10 @@ import joblib
 from PIL import Image
 
 from stepsmith.data.images import viewing
-from stepsmith.data.images.dataset_file import Picture, Skipped, append_picture
+from stepsmith.data.images.dataset_file import Skipped
 from stepsmith.data.images.encodings import Encoding, encoding_of
-from stepsmith.data.images.viewing import Pixels
+from stepsmith.data.images.pictures import Compressed, Picture, append_larger, append_picture
+from stepsmith.data.images.viewing import LARGEST_SIDE, THUMBNAIL_SIDE, Pixels
 from stepsmith.data.ingest import arrays, entries, limits
 from stepsmith.data.ingest.entries import Entry
 from stepsmith.errors import InputError
@@ -33,15 +34,20 @@ _BYTES_WORTH_A_THREAD = 8192  # smaller files spend their time in Python, where 
 class Decoded(NamedTuple):
     thumbnail: Pixels
     encoding: Encoding
+    larger: Compressed | None = None
 
     @classmethod
     def of(cls, image: Image.Image) -> "Decoded":
-        return cls(viewing.thumbnail(image), encoding_of(image))
+        if max(image.size) <= THUMBNAIL_SIDE:
+            return cls(viewing.reduced(image, THUMBNAIL_SIDE)[0], encoding_of(image))
+        thumbnail, larger = viewing.reduced(image, THUMBNAIL_SIDE, LARGEST_SIDE)
+        return cls(thumbnail, encoding_of(image), Compressed.of(larger))
 
 
 @dataclass
 class Findings:
     out: IO[bytes]
+    larger_out: IO[bytes]
     on_picture: Callable[[str, Pixels, Encoding], None]
     pictures: list[tuple[tuple[str, ...], Picture]] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -53,8 +59,11 @@ class Findings:
         if isinstance(decoded, InputError):
             self.skipped.append(Skipped(path="/".join(path), reason=str(decoded)))
             return
-        thumbnail, encoding = decoded
-        self.pictures.append((path, picture := append_picture(self.out, thumbnail)))
+        thumbnail, encoding, larger = decoded
+        picture = append_picture(self.out, thumbnail)
+        if larger:
+            picture = picture._replace(larger=append_larger(self.larger_out, larger))
+        self.pictures.append((path, picture))
         self.on_picture(picture.digest, thumbnail, encoding)
         if viewing.is_on_paper(thumbnail[None]):
             self.on_paper.add(picture.digest)
@@ -63,10 +72,11 @@ class Findings:
 def read_source(
     source: Path | IO[bytes],
     out: IO[bytes],
+    larger_out: IO[bytes],
     on_picture: Callable[[str, Pixels, Encoding], None] = lambda *_: None,
 ) -> Findings:
-    """`source` is a folder, or an open zip, tar or npz."""
-    findings = Findings(out, on_picture)
+    """`source` is a folder, or an open zip, tar or npz. Thumbnails go to `out`."""
+    findings = Findings(out, larger_out, on_picture)
     if isinstance(source, Path):
         _read_files(partial(entries.folder_entries, source), findings)
         return findings

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from stepsmith.core.parts import HELD_OUT_SHARE, Part
-from stepsmith.data.images.dataset_file import Picture
+from stepsmith.data.images.pictures import Picture
 from stepsmith.data.ingest.layout import Place
 
 FEWEST_CLASSES = 5

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from stepsmith.data.images.catalog import STANDARD
-from stepsmith.data.images.viewing import THUMBNAIL_SIDE
+from stepsmith.data.images.viewing import LARGEST_SIDE
 from stepsmith.spec.base import Count, Integer, Name, Number, Section, TaskSpec, or_alone
 
 
@@ -38,7 +38,7 @@ class FewShotTaskSpec(DatasetChoice, TaskSpec):
     """Classes in a training episode."""
     train_queries: Count = 15
     """Query examples of each class, in a training episode."""
-    image_size: Integer = Field(28, ge=4, le=THUMBNAIL_SIDE)
+    image_size: Integer = Field(28, ge=4, le=LARGEST_SIDE)
     """The side of the images that the network sees."""
     shift: Number = Field(0.07, ge=0, le=0.5)
     """Training images move by up to this share of their side."""
