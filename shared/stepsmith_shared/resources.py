@@ -1,13 +1,15 @@
 """What a job's spec can name: uploads and earlier jobs. Never a path or a URL."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, Any
 
 from stepsmith.data.images.dataset_file import read_index
 from stepsmith.data.images.facts import DatasetFacts, ListedFacts
+from stepsmith.data.images.preprocessing import Preprocessing
+from stepsmith.data.images.viewing import Pixels
 from stepsmith.data.models.stored import ModelWeights, StoredModel
 from stepsmith.data.tables.facts import TableFacts
 from stepsmith.data.tables.table import Table
@@ -15,10 +17,12 @@ from stepsmith.data.tables.table_file import read_stored
 from stepsmith.errors import InputError
 from stepsmith.formats.weights import Weights
 from stepsmith.resources.base import Resources, not_a_table, not_images
+from stepsmith.resources.feature_store import FeatureStore
 from stepsmith_shared.database import Database
 from stepsmith_shared.errors import ConflictError, MissingFileError, NotFoundError
+from stepsmith_shared.feature_store import FeaturesInStorage
 from stepsmith_shared.jobs import Job, get_job
-from stepsmith_shared.storage.base import Storage
+from stepsmith_shared.storage.base import Storage, patiently
 from stepsmith_shared.storage.layout import dataset_path, model_path, table_path
 from stepsmith_shared.uploads import DATASETS, MODELS
 
@@ -33,6 +37,8 @@ class ServiceResources(Resources):
     max_job_gib: float | None = None
     known_weights: dict[str, Weights] = field(default_factory=dict)
     """Each is read once: a running job's weights change, and a release may change `pretrained`."""
+    wait_seconds: float = 0
+    """How long pictures and features are waited for, if the storage is full or away."""
     _models: dict[str, StoredModel] = field(default_factory=dict, init=False)
 
     @property
@@ -43,6 +49,15 @@ class ServiceResources(Resources):
         if name not in self.known_weights:
             self.known_weights[name] = super().weights(name)
         return self.known_weights[name]
+
+    def pictures(
+        self, name: str, split: str, keys: Iterable[str], preprocessing: Preprocessing
+    ) -> Pixels:
+        read = partial(super().pictures, name, split, list(keys), preprocessing)
+        return patiently(read, self.wait_seconds)
+
+    def feature_store(self, name: str, method: str) -> FeatureStore:
+        return FeaturesInStorage(self.database, self.storage, name, method, self.wait_seconds)
 
     def model(self, name: str) -> StoredModel:
         if name not in self._models:

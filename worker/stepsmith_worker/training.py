@@ -51,6 +51,7 @@ def train_job(
     def begin() -> tuple[Run, TrainingState | None]:
         spec = stored_spec(attempt.job.spec)
         resources = ServiceResources(database, attempt.storage)
+        resources.wait_seconds = settings.storage_wait_seconds
         resources.must_finish = attempt.job.predates_screening
         if spec.init_from:
             first_weights = attempt.storage.read(first_weights_path(job_id))

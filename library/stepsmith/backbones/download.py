@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from stepsmith.core import paths
 from stepsmith.errors import BackboneUnavailableError
@@ -33,7 +35,17 @@ def checked_content(name: str) -> bytes:
     return content
 
 
-def _from_hub(name: str) -> Path:
+def fetch(name: str, on_progress: Callable[[], None]) -> None:
+    """Download the file if it is not here. `on_progress` is called as bytes come, and may raise."""
+    try:
+        if not os.path.exists(_placed(name)):
+            _from_hub(name, on_progress)
+    except BackboneUnavailableError:
+        on_progress()  # If it was a stop that ended the download, that is no failure.
+        raise
+
+
+def _from_hub(name: str, on_progress: Callable[[], None] | None = None) -> Path:
     # The client reads this once, on import.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub as hub
@@ -46,10 +58,27 @@ def _from_hub(name: str) -> Path:
         # With no network, the download would keep retrying for up to several minutes.
         url = hub.hf_hub_url(repository, _FILE, revision=revision)
         hub.get_hf_file_metadata(url, token=False, timeout=_ANSWER_SECONDS)
-        return Path(hub.hf_hub_download(repository, _FILE, revision=revision, token=False))
+        bar = _bar_that_calls(on_progress) if on_progress else None
+        return Path(
+            hub.hf_hub_download(repository, _FILE, revision=revision, token=False, tqdm_class=bar)
+        )
     except Exception as error:  # The client's transports have no error class in common.
         cause = f"{type(error).__name__}: {error}".partition("\n")[0]
         raise _unavailable(name, f"could not download the backbone {name} ({cause})") from error
+
+
+def _bar_that_calls(on_progress: Callable[[], None]) -> Any:
+    """The client reports only to a progress bar. This one shows nothing."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Calling(tqdm):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
+
+        def update(self, n: float | None = 1) -> None:
+            on_progress()
+
+    return Calling
 
 
 def _unavailable(name: str, what_failed: str) -> BackboneUnavailableError:

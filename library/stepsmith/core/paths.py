@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import secrets
 import shutil
 import tempfile
 from pathlib import Path
@@ -48,7 +49,8 @@ def check_writable(path: Path) -> None:
 def write_whole(path: Path, content: bytes | IO[bytes]) -> None:
     """Write so that a reader, or a crash, never leaves or sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    # Not the process id, which writers in different containers can share.
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("wb") as file:
             shutil.copyfileobj(as_stream(content), file)

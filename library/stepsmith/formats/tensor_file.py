@@ -1,4 +1,4 @@
-"""The container of weights and checkpoints: safetensors, with a version and a checksum."""
+"""The container of weights, checkpoints and features: safetensors, with a version and checksum."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.errors import WeightsError
 
-FORMAT_VERSIONS = {"weights": 2, "checkpoint": 2}
+FORMAT_VERSIONS = {"weights": 2, "checkpoint": 2, "features": 1}
 
 
 def encode(kind: str, tensors: NamedArrays, fields: dict[str, Any]) -> bytes:

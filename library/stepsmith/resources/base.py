@@ -26,6 +26,7 @@ from stepsmith.data.tables.table import Table, facts_of
 from stepsmith.errors import InputError
 from stepsmith.formats.weights import Weights
 from stepsmith.resources.families import Family, installed_family
+from stepsmith.resources.feature_store import FeaturesInHome, FeatureStore
 
 PRETRAINED = "pretrained"
 PRETRAINED_PATH = Path(__file__).parents[1] / "pretrained.safetensors"
@@ -83,6 +84,13 @@ class Resources:
                 self.memo[Album, name] = self._album(name)
         album: Album = self.memo[Album, name]
         return album.pictures(keys, preprocessing)
+
+    def feature_store(self, name: str, method: str) -> FeatureStore:
+        """For a dataset's features, where `method` names all else that they depend on.
+
+        The keys of a user's own images name their content, so all such datasets share one store.
+        """
+        return FeaturesInHome(f"{method}/{name if name in BUILT_IN else 'own'}")
 
     def table_facts(self, name: str) -> TableFacts:
         if name in BUILT_IN:

@@ -28,6 +28,10 @@ def dataset_path(dataset_id: str) -> str:
     return f"{dataset_folder(dataset_id)}/images"
 
 
+def features_folder(dataset_id: str, method: str) -> str:
+    return f"{dataset_folder(dataset_id)}/features/{method}"
+
+
 def table_path(dataset_id: str) -> str:
     return f"{dataset_folder(dataset_id)}/table"
 
