@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stepsmith.adaptation.judge import Judge
-from stepsmith.adaptation.runner import Runner, items_for, runs_from
+from stepsmith.adaptation.runner import Runner, Runs, items_for, runs_from
 from stepsmith.adaptation.task import AdaptationFamily
 from stepsmith.adaptation.tuning import Tested, Tuner
 from stepsmith.core.arrays import NamedArrays
@@ -84,7 +84,8 @@ class AdaptationStudy(Study):
 
         judge, (_, learned) = self._judge(), tested("learned")
         baselines = [judge.compare(learned, name, *tested(name)) for name in names]
-        return dict(Comparison(tasks=tasks, learned=judge.describe(learned), baselines=baselines))
+        comparison = Comparison(tasks=tasks, learned=judge.describe(learned), baselines=baselines)
+        return dict(comparison) | self._own_fields(learned)
 
     def caveats(self, result: Result) -> Iterator[str]:
         if fresh := [x.label for x in result.baselines if x.name in FROM_A_FRESH_NETWORK]:
@@ -121,3 +122,7 @@ class AdaptationStudy(Study):
 
     def _judge(self) -> Judge:
         return Judge(self._metric)
+
+    def _own_fields(self, learned: Runs) -> dict[str, Any]:
+        """What a task kind adds to the result, from φ's test runs."""
+        return {}

@@ -132,6 +132,44 @@ class Predictions(Document):
     predicted: list[Figure] | list[str]
 
 
+class ClassLabel(Document):
+    name: str
+    turns: int
+    """Anticlockwise quarter turns of the class's images, where each turn is a class of its own."""
+
+
+class ShownQuery(Document):
+    key: str
+    is_right: bool
+    predicted: ClassLabel | None
+    """None if the network's outputs were not finite."""
+
+
+class ShownClass(Document):
+    label: ClassLabel
+    right: int
+    """Of all this class's queries in the episode, whether they are shown or not."""
+    support: list[str]
+    """The keys of its first examples."""
+    queries: list[ShownQuery]
+
+
+class ShownEpisode(Document):
+    right: int
+    """Of all the episode's queries."""
+    classes: list[ShownClass]
+
+
+class Gallery(Document):
+    """The first images of the first test episodes. Keys name the images within the dataset."""
+
+    ways: int
+    shots: int
+    queries: int
+    """For each class of a whole episode."""
+    episodes: list[ShownEpisode]
+
+
 _OF_0_1_0 = (
     "This result was made by stepsmith 0.1.0, whose intervals and verdicts were too confident on "
     "small datasets, and which stated the first loss of a run that diverged. "
@@ -146,6 +184,7 @@ class Result(Comparison):
     long_horizon: Comparison | None = None
     """An optimizer's runs at ten times the horizon, with the baselines tuned again."""
     predictions: Predictions | None = None
+    gallery: Gallery | None = None
     error_unit: str = ""
     """What a table's squared error is a multiple of."""
     caveats: list[str] = [_OF_0_1_0]

@@ -32,6 +32,7 @@ class Form(NamedTuple):
     number: int
     """The class's place in its part."""
     images: Pixels
+    turns: int
 
 
 class Draw(NamedTuple):
@@ -63,7 +64,7 @@ class ClassPool:
             for step in (1, -1) if mirrors else (1,):
                 for turns in range(4 if rotations else 1):
                     view = np.rot90(each.images[:, :, ::step], turns, axes=(1, 2))
-                    groups[each.group or each.name, step, turns].append(Form(number, view))
+                    groups[each.group or each.name, step, turns].append(Form(number, view, turns))
         self._groups = list(groups.values())
         self._forms = [form for group in self._groups for form in group]
 

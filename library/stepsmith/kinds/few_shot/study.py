@@ -1,11 +1,13 @@
 """A few-shot job's data, and what its result says of them."""
 
 from collections.abc import Iterator
-from typing import cast
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from stepsmith.adaptation.judge import Judge
+from stepsmith.adaptation.runner import Runs
 from stepsmith.adaptation.study import AdaptationStudy
 from stepsmith.data.images.dataset import split_digest
 from stepsmith.errors import InputError
@@ -13,6 +15,7 @@ from stepsmith.formats.result import Result
 from stepsmith.formats.weights import Weights
 from stepsmith.kinds.few_shot.episodes import Episode
 from stepsmith.kinds.few_shot.family import FewShotFamily, screened_datasets
+from stepsmith.kinds.few_shot.gallery import gallery_of
 from stepsmith.kinds.few_shot.judge import EpisodeJudge
 from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
 from stepsmith.kinds.few_shot.statistics import Episodes
@@ -62,6 +65,10 @@ class FewShotStudy(AdaptationStudy):
             self._may_be_new_classes,
         )
         return EpisodeJudge(self._metric, episodes)
+
+    def _own_fields(self, learned: Runs) -> dict[str, Any]:
+        draw, classes = partial(self.family.draw, "test"), self.family.datasets[0].parts["test"]
+        return {"gallery": gallery_of(draw, classes, learned.answers)}
 
 
 def episodes_behind(
