@@ -153,7 +153,7 @@ def test_every_setting_command_and_call_is_documented(http):
     wanted = [f"`STEPSMITH_{name.upper()}" for name in Settings.model_fields]
     wanted += [f"`stepsmith {each.callback.__name__}" for each in app.registered_commands]
     for path, calls in http.get("/openapi.json").json()["paths"].items():
-        wanted += [f"`{method.upper()} {re.sub('{.*?}', '{id}', path)}" for method in calls]
+        wanted += [f"`{method.upper()} {re.sub('{[a-z]+_id}', '{id}', path)}" for method in calls]
     assert [each for each in wanted if not re.search(re.escape(each) + "[` ?]", TEXT)] == []
 
 

@@ -15,6 +15,7 @@ from stepsmith_api.access import Access, AccessGuard
 from stepsmith_api.dependencies import room_to_free_room
 from stepsmith_api.feed import Feed
 from stepsmith_api.pages import SafeHeaders, add_pages
+from stepsmith_api.pictures import Pictures
 from stepsmith_api.problems import ProblemDocument, answer_errors_as_problems, documented
 from stepsmith_api.routes import (
     datasets,
@@ -42,6 +43,7 @@ def create_app(backend: Backend, access: Access, is_closing: Callable[[], bool])
     app.state.ingestion_slots = asyncio.Semaphore(_INGESTIONS_AT_ONCE)
     app.state.turn_to_check_a_model = asyncio.Lock()
     app.state.feed = Feed(backend.database, backend.settings.max_streams)
+    app.state.pictures = Pictures(backend)
     app.add_middleware(AccessGuard, access=access)
     app.add_middleware(SafeHeaders)
     answer_errors_as_problems(app)

@@ -1,16 +1,14 @@
 """A few of an upload's images, to show that it was read as it was meant."""
 
 import base64
-import io
 from itertools import islice, zip_longest
 from typing import IO
 
-from PIL import Image
-
 from stepsmith.data.images.dataset_file import read_index
 from stepsmith.data.images.pictures import read_picture
-from stepsmith.data.images.viewing import Pixels, as_picture
+from stepsmith.data.images.viewing import Pixels
 from stepsmith_api.documents import Sample
+from stepsmith_api.pictures import as_png
 
 _FROM_A_PART = 10
 
@@ -31,5 +29,4 @@ def samples_of(file: IO[bytes]) -> list[Sample]:
 
 
 def _as_url(pixels: Pixels) -> str:
-    Image.fromarray(as_picture(pixels)).save(png := io.BytesIO(), "PNG")
-    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    return f"data:image/png;base64,{base64.b64encode(as_png(pixels)).decode()}"

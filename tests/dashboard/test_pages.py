@@ -61,6 +61,7 @@ def test_from_an_archive_to_a_verdict_and_a_download(page, tmp_path):
                 page.get_by_label(f"Chart: {title}", exact=True).locator("canvas")
             ).to_be_visible()
         expect(page.locator("svg.interval")).to_have_count(1)
+        expect(page.locator(".episode img").last).to_have_js_property("naturalWidth", 12)
         page.get_by_text("Log", exact=True).click()
         expect(page.get_by_text("Training from step 0 to 30")).to_be_visible()
         fits_a_phone(page)

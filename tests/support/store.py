@@ -6,6 +6,7 @@ from stepsmith_shared.attempt import Attempt
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.ids import new_id
 from stepsmith_shared.jobs import get_job
+from stepsmith_shared.resources import ServiceResources
 from stepsmith_shared.settings import Settings
 from stepsmith_shared.workers import Worker
 from tests.support.specs import few_shot
@@ -46,6 +47,13 @@ def begin_attempt(backend, from_step=0, lease_seconds=300, worker=None, evaluate
     attempt = Attempt(backend.database, backend.storage, job)
     attempt.start_from(from_step, job.checkpoint_path, evaluated)
     return attempt
+
+
+def held_out_classes(backend, dataset):
+    """Those of the test part, as a job with default sizes loads them."""
+    resources = ServiceResources(backend.database, backend.storage)
+    preprocessing = resources.splits(dataset)["standard"].preprocessing
+    return resources.dataset(dataset, "standard", preprocessing).parts["test"]
 
 
 def losses(steps, value=float):

@@ -3,15 +3,17 @@
 import { chart } from "./chart.js";
 import { badge, card, folded, h, notice, small, table } from "./dom.js";
 import { count, figure, words } from "./format.js";
+import { galleryCard } from "./gallery.js";
 import { predictionsCard } from "./predictions.js";
 
-export function resultCards(result, signal) {
+export function resultCards(result, dataset, signal) {
   const long = result.long_horizon, direction = result.higher_is_better ? 1 : -1;
   const caveats = result.caveats.map((caveat) => notice("queued", caveat));
   return [
     card("Verdict", h("p", { class: "lead" }, result.summary), comparison(result, result.tables[0], direction), caveats),
     long && card("At ten times the horizon", comparison(long, result.tables[1], direction)),
     predictionsCard(result),
+    galleryCard(result.gallery, dataset),
     card("Within a task", h("div", { class: "grid" }, innerCharts(result, signal))),
     result.details && folded("Every test run", runs([...result.details, ...(long?.details ?? [])])),
   ];

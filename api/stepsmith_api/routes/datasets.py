@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from stepsmith.data.images.catalog import BUILT_IN
@@ -100,10 +100,27 @@ def get_samples(dataset_id: str, backend: TheBackend) -> Samples:
     """Up to ten images from each part of an upload."""
     if dataset_id in BUILT_IN:
         raise NotFoundError(f"{dataset_id} is built in, and only workers load it")
-    if _is_table(backend, dataset_id):
-        raise NotFoundError(f"{dataset_id} is a table, which has /rows and no images")
+    _require_images(backend, dataset_id)
     with backend.storage.open(dataset_path(dataset_id)) as file:
         return Samples(items=samples_of(file))
+
+
+@router.get(
+    "/{dataset_id}/pictures/{key}",
+    response_class=Response,
+    responses={200: {"content": {"image/png": {}}}, **documented(404, 410, 422)},
+)
+def get_picture(
+    dataset_id: str, key: Annotated[str, Path(max_length=64)], request: Request, backend: TheBackend
+) -> Response:
+    """One image, by the key that a result's `gallery` gives it."""
+    _require_images(backend, dataset_id)
+    return Response(request.app.state.pictures.png(dataset_id, key), media_type="image/png")
+
+
+def _require_images(backend: Backend, dataset_id: str) -> None:
+    if dataset_id not in BUILT_IN and _is_table(backend, dataset_id):
+        raise NotFoundError(f"{dataset_id} is a table, which has /rows and no images")
 
 
 @router.get("/{dataset_id}/rows", responses=documented(404, 410, 422))

@@ -21,8 +21,8 @@ class Storage(Protocol):
 
     def read(self, path: str) -> bytes: ...
 
-    def open(self, path: str) -> AbstractContextManager[IO[bytes]]:
-        """For reading here and there in a large file."""
+    def open(self, path: str, read_ahead: bool = True) -> AbstractContextManager[IO[bytes]]:
+        """For reading here and there in a large file. Reading ahead may fetch megabytes more."""
 
     def files_in(self, folder: str) -> list[str]: ...
 

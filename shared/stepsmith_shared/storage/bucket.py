@@ -76,9 +76,10 @@ class Bucket:
             return bytes(self._files.cat_file(self._at(path)))
 
     @contextmanager
-    def open(self, path: str) -> Iterator[IO[bytes]]:
+    def open(self, path: str, read_ahead: bool = True) -> Iterator[IO[bytes]]:
+        cache = "readahead" if read_ahead else "none"
         with _explained("read", path):
-            file = self._files.open(self._at(path), block_size=_PART_BYTES // 4)
+            file = self._files.open(self._at(path), block_size=_PART_BYTES // 4, cache_type=cache)
         # So that an outage is reported as one, and not by the reader as a damaged file.
         read = file.read
 

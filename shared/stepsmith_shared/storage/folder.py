@@ -24,7 +24,7 @@ class Folder:
             return file.read()
 
     @contextmanager
-    def open(self, path: str) -> Iterator[IO[bytes]]:
+    def open(self, path: str, read_ahead: bool = True) -> Iterator[IO[bytes]]:
         with explained("read", path), (self._root / path).open("rb") as file:
             yield file
 

@@ -11,7 +11,7 @@ export function jobPage(view, { id }) {
 
   async function load() {
     const job = await call(path);
-    if (job.status === "succeeded") result ??= resultCards(await call(`${path}/result`), view.signal);
+    if (job.status === "succeeded") result ??= resultCards(await call(`${path}/result`), job.spec.task.dataset, view.signal);
     kinds ??= (await call("/kinds")).items;
     log ??= logFold(path, job.status === "failed");
     return job;
