@@ -25,7 +25,7 @@ def pictures(side):
 @pytest.mark.parametrize(("side", "count"), [(SIDE, 5), (224, 1)])
 def test_features_are_those_of_transformers(side, count):
     pytest.importorskip("transformers")
-    from tests.support.dinov2_in_torch import extractor_in_torch
+    from benchmarks.support.dinov2_in_torch import extractor_in_torch
 
     pixels = pictures(side)[:count]
     features = extractor(NAME, side)(pixels)
@@ -51,7 +51,7 @@ def test_no_bit_of_a_feature_depends_on_the_other_images_or_the_thread():
         (NAME, 32, None, "multiple of 14; received 32"),
         (NAME, 0, None, "multiple of 14; received 0"),
         (NAME, SIDE, np.zeros((1, SIDE, SIDE, 3)), "received float64"),
-        (NAME, SIDE, np.zeros((1, SIDE, SIDE, 1), np.uint8), r"of shape \[1, 42, 42, 1\]"),
+        (NAME, SIDE, np.zeros((1, SIDE, SIDE, 1), np.uint8), r"of shape \[42, 42, 1\]"),
     ],
 )
 def test_what_the_network_cannot_take_is_refused(name, side, pixels, message):

@@ -1,7 +1,6 @@
 """DINOv2's vision transformer, written once for both TensorFlow and Keras's layers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 from stepsmith.backbones.folding import Affine, Block, Folded
 from stepsmith.core.arrays import Array
@@ -10,11 +9,11 @@ from stepsmith.spec.backbones import Backbone
 NORM_EPSILON = 1e-6
 
 
-@dataclass(frozen=True)
 class Transformer(ABC):
     """Tokens are [..., 1 + patches, width], and the class token is the first."""
 
-    backbone: Backbone
+    def __init__(self, backbone: Backbone) -> None:
+        self.backbone = backbone
 
     def features(self, pixels: Array, weights: Folded) -> list[Array]:
         """The rows of `Backbone.feature_shape`, each [..., width]."""
