@@ -24,7 +24,7 @@ RUN uv sync --frozen --no-editable --no-default-groups --extra postgres --extra 
 
 FROM python:3.11-slim-bookworm AS runtime
 # A new volume takes its owner from the folder that it is mounted on.
-RUN useradd --uid 10001 --create-home stepsmith && install -d -o stepsmith -m 700 /data/files /data/datasets
+RUN useradd --uid 10001 --create-home stepsmith && install -d -o stepsmith -m 700 /data/files /data/datasets /data/backbones
 ENV PATH=/opt/stepsmith/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001
 WORKDIR /home/stepsmith

@@ -13,6 +13,7 @@ x-service: &service
   volumes:
     - files:/data/files
     - datasets:/data/datasets
+    - backbones:/data/backbones
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -23,6 +24,8 @@ x-settings: &settings
   STEPSMITH_STORAGE_URL: ${STEPSMITH_STORAGE_URL:-/data/files}
   # A folder of the host would mean nothing in a container.
   STEPSMITH_DATA_DIR: /data/datasets
+  STEPSMITH_BACKBONE_DIR: /data/backbones
+  HF_HOME: /data/backbones/huggingface
   STEPSMITH_HOME: ""
   # Only the API needs the token, and the passwords are needed only within the URLs.
   STEPSMITH_TOKEN: ""
@@ -115,3 +118,4 @@ volumes:
   database:
   files:
   datasets:
+  backbones:

@@ -67,7 +67,7 @@ def test_every_setting_in_the_env_file_reaches_the_service_and_the_token_only_th
     names = [f"STEPSMITH_{name.upper()}" for name in Settings.model_fields.keys() - {"token"}]
     names += ["STEPSMITH_OMNIGLOT_URL", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL_S3"]
     settings = {name: f"given-{name}" for name in names}
-    of_the_host = {"STEPSMITH_HOME": "/of/the/host", "STEPSMITH_DATA_DIR": "/of/the/host"}
+    of_the_host = {f"STEPSMITH_{x}": "/of/the/host" for x in ("HOME", "DATA_DIR", "BACKBONE_DIR")}
     services = services_with(tmp_path, SECRETS | settings | of_the_host)
 
     def holders(text):
@@ -81,6 +81,16 @@ def test_every_setting_in_the_env_file_reaches_the_service_and_the_token_only_th
         {"redis"},
         {"api"},
     ]
+
+
+def test_backbones_are_kept_in_a_volume_that_the_images_user_owns(tmp_path):
+    services = services_with(tmp_path, SECRETS)
+    owned = re.search(r"install -d -o stepsmith .*", (ROOT / "Dockerfile").read_text())[0].split()
+    for worker in (services["worker"], services["gpu-worker"]):
+        [volume] = (each["target"] for each in worker["volumes"] if each["source"] == "backbones")
+        assert volume in owned
+        for name in ("STEPSMITH_BACKBONE_DIR", "HF_HOME"):
+            assert Path(worker["environment"][name]).is_relative_to(volume)
 
 
 def test_the_documented_start_keeps_its_workers_and_secrets_when_it_is_repeated(tmp_path):

@@ -63,7 +63,8 @@ def _from_hub(name: str, on_progress: Callable[[], None] | None = None) -> Path:
             hub.hf_hub_download(repository, _FILE, revision=revision, token=False, tqdm_class=bar)
         )
     except Exception as error:  # The client's transports have no error class in common.
-        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        # An error's text can quote a mirror's address, with its password.
+        cause = getattr(error, "strerror", None) or type(error).__name__
         raise _unavailable(name, f"could not download the backbone {name} ({cause})") from error
 
 
