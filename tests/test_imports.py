@@ -21,7 +21,7 @@ CHECKING_A_MODEL = (
         ("import stepsmith", FRAMEWORKS | SERVICE | {"numpy"}),
         ("from stepsmith import Client, load, rules", FRAMEWORKS | SERVICE | {"scipy"}),
         ("import stepsmith.client.tensorboard_file", FRAMEWORKS | SERVICE),
-        ("import stepsmith_api.server", FRAMEWORKS | {"stepsmith_worker", "scipy"}),
+        ("import stepsmith_api.server", FRAMEWORKS | {"stepsmith_worker", "scipy", "pillow_heif"}),
         pytest.param(CHECKING_A_MODEL, FRAMEWORKS, id="checking a model"),
         ("import stepsmith_worker.app", FRAMEWORKS | {"stepsmith_api"}),
         ("import stepsmith_cli.main", FRAMEWORKS | {"sqlalchemy", "numpy"}),

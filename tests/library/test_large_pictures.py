@@ -1,7 +1,10 @@
 """A dataset keeps enough pixels for a large network, and gives them by their keys."""
 
+import errno
 import io
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -112,6 +115,15 @@ def test_the_facts_say_what_side_is_stored_and_if_0_1_0_cut_it(side, stored, in_
     append_index(out, index.model_copy(update={"format_version": 1}))
     facts = read_index(out).facts
     assert (facts.side, facts.cut_to_thumbnails) == (in_0_1_0, side > 128)
+
+
+def test_images_that_would_fill_the_disk_are_refused_before_one_is_stored(monkeypatch):
+    archive = zipped({f"{n % 2}/{n}.jpg": encoded(smooth(n, 224), "JPEG") for n in range(4)})
+    room = SimpleNamespace(total=10**9, free=10 * len(archive))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: room)
+    with pytest.raises(OSError, match="takes about 995,328 bytes") as raised:
+        build_dataset_file(io.BytesIO(archive), out := io.BytesIO())
+    assert (raised.value.errno, out.getvalue()) == (errno.ENOSPC, b"")
 
 
 @pytest.mark.parametrize("name", ["digits", "own"])

@@ -9,8 +9,11 @@ from PIL import Image
 from stepsmith.data.images.sketches import Floats
 
 _BLOCK = 8
-_UNSTATED_STEPS = {"WEBP": 24, "GIF": 40}
-"""These formats lose detail too, but Pillow does not say how much."""
+_UNSTATED_STEPS = {"HEIF": 20, "WEBP": 24, "AVIF": 28, "GIF": 40}
+"""These formats lose detail too, but Pillow does not say how much.
+
+Each has a step of its own, so that two of them are never taken for one encoding.
+"""
 
 
 class Encoding(NamedTuple):

@@ -1,17 +1,17 @@
 """An image as a viewer shows it, whatever its format, colour mode, bit depth and rotation."""
 
-import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from functools import lru_cache
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from os import PathLike
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
+from stepsmith.data.images.colours import Nclx, colour_space_of, in_srgb
 from stepsmith.errors import InputError
 
 Pixels: TypeAlias = NDArray[np.uint8]
@@ -22,8 +22,7 @@ THUMBNAIL_SIDE = 128
 LARGEST_SIDE = 224
 """Datasets store images at these sizes, so every image passes through one of them."""
 
-# Pillow reads many more, some of them by running other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
+_UNKNOWN = "is not a PNG, JPEG, HEIC, AVIF, WebP, BMP, TIFF, PGM or GIF image, or it is damaged"
 _OVERSHOOT = 0.125  # resizing in floats leaves values a little past black and white
 _DIMMEST_DEEP_IMAGE = 1024  # four grey levels, once it is in eight bits
 _PAPER = 200
@@ -33,14 +32,25 @@ _TOO_LARGE = f"has more than {MAX_IMAGE_PIXELS:,} pixels"
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
+@cache
+def _formats() -> tuple[str, ...]:
+    """Pillow reads many more, some of them by running other programs."""
+    import pillow_heif  # It would slow each command's start.
+
+    pillow_heif.register_heif_opener()
+    # AVIF precedes HEIF, whose plug-in also claims some AVIF files but cannot decode them.
+    return "JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF", "AVIF", "HEIF"
+
+
 @contextmanager
 def opened(file: ImageFile) -> Iterator[Image.Image]:
     """Whatever is wrong with the image, on opening or in the block, becomes an `InputError`."""
+    formats = _formats()
     try:
         # Given a path, Pillow maps the file into memory, and then garbles a rotated TIFF.
         with (
             open(file, "rb") if isinstance(file, str | PathLike) else nullcontext(file) as stream,
-            Image.open(stream, formats=_FORMATS) as image,
+            Image.open(stream, formats=formats) as image,
         ):
             if image.width * image.height > MAX_IMAGE_PIXELS:
                 raise InputError(_TOO_LARGE)
@@ -48,11 +58,12 @@ def opened(file: ImageFile) -> Iterator[Image.Image]:
     except (InputError, MemoryError):
         raise
     except UnidentifiedImageError:
-        raise InputError("is not a PNG, JPEG, WebP, BMP, TIFF, PGM or GIF image") from None
+        raise InputError(_UNKNOWN) from None
     except Image.DecompressionBombError:
         raise InputError(_TOO_LARGE) from None
     except Exception as error:  # decoders raise errors of every kind on damaged files
-        raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from error
+        cause = getattr(error, "strerror", None) or str(error).strip()
+        raise InputError(f"cannot be read: {cause}") from error
 
 
 def reduced(image: Image.Image, *sides: int) -> list[Pixels]:
@@ -60,23 +71,21 @@ def reduced(image: Image.Image, *sides: int) -> list[Pixels]:
 
     Each is [height, width, 3], or [height, width, 1] if it has no colour.
     """
-    profile = image.info.get("icc_profile")
+    space = colour_space_of(image)
     image = _in_eight_bits(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode not in ("L", "RGB", "CMYK"):
         image = image.convert("L" if image.mode == "1" else "RGB")
-    return [_shrunk(image, side, profile) for side in sides]
+    return [_shrunk(image, side, space) for side in sides]
 
 
-def _shrunk(image: Image.Image, side: int, profile: bytes | None) -> Pixels:
+def _shrunk(image: Image.Image, side: int, space: bytes | Nclx | None) -> Pixels:
     size = min(image.width, side), min(image.height, side)
     image = image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
     if image.mode == "L":
         return np.asarray(image)[..., None]
-    if profile and (to_srgb := _transform(profile, image.mode)):
-        image = to_srgb.apply(image)
-    pixels = np.asarray(image.convert("RGB"))
+    pixels = np.asarray(in_srgb(image, space))
     return pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels
 
 
@@ -87,14 +96,6 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
         array = np.asarray(image)
         return from_array(array, likely_white(array.max()))
     return image
-
-
-@lru_cache(maxsize=8)
-def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    with suppress(ImageCms.PyCMSError):  # viewers, too, ignore a profile that does not fit
-        srgb = ImageCms.createProfile("sRGB")
-        return ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, "RGB")
-    return None
 
 
 def as_picture(array: NDArray[Any]) -> NDArray[Any]:

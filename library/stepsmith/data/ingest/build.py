@@ -22,7 +22,7 @@ from stepsmith.data.images.dataset_file import (
 from stepsmith.data.images.facts import DatasetFacts, PartFacts
 from stepsmith.data.images.pictures import Picture, with_larger_moved
 from stepsmith.data.images.preprocessing import Preprocessing
-from stepsmith.data.ingest import layout
+from stepsmith.data.ingest import layout, room
 from stepsmith.data.ingest.reading import Findings, read_source
 from stepsmith.data.ingest.splitting import Example, split
 from stepsmith.errors import InputError
@@ -37,7 +37,7 @@ def build_dataset_file(
     # In the home, since the system's temporary folder is often memory.
     with tempfile.TemporaryFile(dir=paths.home()) as larger:
         with CopyFinder() as finder:
-            findings = read_source(source, out, larger, finder.add)
+            findings = read_source(source, out, larger, finder.add, room.require_room)
             examples = labelled_examples(findings, folders)
             examples = _each_once(examples, finder.originals(_labels(examples)), findings)
         _require_classes(examples, findings)

@@ -8,7 +8,7 @@ import tarfile
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -22,6 +22,9 @@ _LITTER = {
     *("__macosx", ".ds_store", ".localized", ".spotlight-v100", ".trashes", ".fseventsd", "icon\r"),
     *("thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
 }
+_SIDECARS = (".aae", ".xmp")  # in which photo apps note their edits
+_VIDEOS = (".mov", ".mp4")
+_VIDEO = "is a video"
 
 
 class Entry(NamedTuple):
@@ -47,7 +50,7 @@ def folder_entries(folder: Path) -> Iterator[Entry]:
                 yield from walk(path, above | {path.resolve()})
 
     tally = limits.Tally()
-    return walk(folder, frozenset([folder.resolve()]))
+    return _without_live_videos(walk(folder, frozenset([folder.resolve()])))
 
 
 def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
@@ -59,6 +62,30 @@ def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
 
 
 def zip_entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
+    return _without_live_videos(_zip_members(archive))
+
+
+def tar_entries(file: IO[bytes]) -> Iterator[Entry]:
+    return _without_live_videos(_tar_members(file))
+
+
+def _without_live_videos(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """A Live Photo is an image and a video of the same name. Only other videos need a mention."""
+    videos, others = [], set()
+    for entry in entries:
+        if entry.flaw == _VIDEO:
+            videos.append(entry)
+        else:
+            others.add(_stem(entry))
+            yield entry
+    yield from (video for video in videos if _stem(video) not in others)
+
+
+def _stem(entry: Entry) -> str:
+    return os.path.splitext("/".join(entry.path))[0].casefold()
+
+
+def _zip_members(archive: zipfile.ZipFile) -> Iterator[Entry]:
     members = archive.infolist()
     limits.Tally().add(len(members), sum(member.file_size for member in members))
     tally = limits.Tally()
@@ -75,7 +102,7 @@ def zip_entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
             yield from _entry(tally, name.encode(), size, partial(archive.open, member))
 
 
-def tar_entries(file: IO[bytes]) -> Iterator[Entry]:
+def _tar_members(file: IO[bytes]) -> Iterator[Entry]:
     tally = limits.Tally()
     file.seek(0)
     with tarfile.open(fileobj=file, encoding="utf-8") as archive:
@@ -118,9 +145,10 @@ def _entry(
         ),
         "is hidden": any(part.startswith(".") for part in path),
         "is a link, a device or a locked folder": size is None,
+        _VIDEO: name.casefold().endswith(_VIDEOS),
         f"is larger than {limits.MAX_FILE_BYTES:,} bytes": (size or 0) > limits.MAX_FILE_BYTES,
     }
-    if not any(map(_is_litter, path)):
+    if not any(map(_is_litter, path)) and not name.casefold().endswith(_SIDECARS):
         flaw = next((flaw for flaw, applies in flaws.items() if applies), None)
         yield Entry(path if flaw else tuple(filter(None, path)), open, flaw, file)
 

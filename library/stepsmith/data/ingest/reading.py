@@ -20,7 +20,7 @@ from stepsmith.data.images.dataset_file import Skipped
 from stepsmith.data.images.encodings import Encoding, encoding_of
 from stepsmith.data.images.pictures import Compressed, Picture, append_larger, append_picture
 from stepsmith.data.images.viewing import LARGEST_SIDE, THUMBNAIL_SIDE, Pixels
-from stepsmith.data.ingest import arrays, entries, limits
+from stepsmith.data.ingest import arrays, entries, limits, room
 from stepsmith.data.ingest.entries import Entry
 from stepsmith.errors import InputError
 
@@ -49,6 +49,8 @@ class Findings:
     out: IO[bytes]
     larger_out: IO[bytes]
     on_picture: Callable[[str, Pixels, Encoding], None]
+    on_estimate: Callable[[int], None]
+    """Is told about how many bytes will be stored, before any image is decoded."""
     pictures: list[tuple[tuple[str, ...], Picture]] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     on_paper: set[str] = field(default_factory=set)
@@ -74,9 +76,10 @@ def read_source(
     out: IO[bytes],
     larger_out: IO[bytes],
     on_picture: Callable[[str, Pixels, Encoding], None] = lambda *_: None,
+    on_estimate: Callable[[int], None] = lambda _: None,
 ) -> Findings:
     """`source` is a folder, or an open zip, tar or npz. Thumbnails go to `out`."""
-    findings = Findings(out, larger_out, on_picture)
+    findings = Findings(out, larger_out, on_picture, on_estimate)
     if isinstance(source, Path):
         _read_files(partial(entries.folder_entries, source), findings)
         return findings
@@ -99,6 +102,8 @@ def read_source(
 
 def _read_arrays(found: arrays.LabelledArrays, findings: Findings) -> None:
     findings.array_max = 255.0 if found.white == 1 else found.white
+    height, width, *colours = viewing.as_picture(found.images[0]).shape
+    findings.on_estimate(len(found.images) * room.stored_bytes(height, width, not colours))
     for index, (array, label) in enumerate(zip(found.images, found.labels, strict=True)):
         path = (label, f"images[{index}]")
         if not label:
@@ -114,7 +119,7 @@ def _read_arrays(found: arrays.LabelledArrays, findings: Findings) -> None:
 
 def _read_files(list_entries: Callable[[], Iterable[Entry]], findings: Findings) -> None:
     # Headers first, so that a dataset past a limit is refused before any image is decoded.
-    tally = limits.Tally()
+    tally, stored = limits.Tally(), 0
     for entry in list_entries():
         pixels = 0
         if not entry.flaw:
@@ -124,7 +129,9 @@ def _read_files(list_entries: Callable[[], Iterable[Entry]], findings: Findings)
                 viewing.opened(file) as image,
             ):
                 pixels = image.width * image.height
+                stored += room.stored_bytes(*image.size, Image.getmodebase(image.mode) == "L")
         tally.add(pixels=pixels)
+    findings.on_estimate(stored)
     with ThreadPoolExecutor(min(joblib.cpu_count(), _MAX_THREADS)) as pool:
         for batch in _batches(list_entries(), findings):
             paths, contents = zip(*batch, strict=True)
