@@ -5,6 +5,7 @@ import shutil
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -77,17 +78,24 @@ def test_a_folder_that_has_moved_and_grown_reuses_them(tmp_path):
 def test_another_side_backbone_or_method_has_features_of_its_own(folder, monkeypatch):
     resources, name, keys = folder
 
-    def computed(preprocessing=TINY):
-        (asker := Asker(resources, name, preprocessing)).of(keys[:1])
-        return len(asker.computed)
+    def are_kept(**changes):
+        with suppress(Stopped):
+            return Asker(resources, name, TINY.model_copy(update=changes)).of(keys[:1])
 
-    assert (computed(), computed(TINY.model_copy(update={"invert": True}))) == (1, 0)
-    assert computed(TINY.model_copy(update={"height": 14, "width": 14})) == 1
+    def stop(*_):
+        raise Stopped
+
+    assert are_kept()
+    monkeypatch.setattr(features, "fetch", stop)
+    assert are_kept(invert=True)
+    assert not are_kept(height=14, width=14)
+    backbone = BACKBONES[BACKBONE]
+    for change in ({"sha256": "0" * 64}, {"depth": 9}):
+        monkeypatch.setitem(BACKBONES, BACKBONE, backbone._replace(**change))
+        assert not are_kept()
+    monkeypatch.setitem(BACKBONES, BACKBONE, backbone)
     monkeypatch.setattr(features, "METHOD_VERSION", 0)
-    assert computed() == 1
-    for change in ({"sha256": "0" * 64}, {"depth": 9}):  # The network is loaded already.
-        monkeypatch.setitem(BACKBONES, BACKBONE, BACKBONES[BACKBONE]._replace(**change))
-        assert computed() == 1
+    assert not are_kept()
 
 
 @pytest.mark.parametrize(
