@@ -28,6 +28,18 @@ try:
 except BackboneUnavailableError as error:
     print(error)
 """
+STOPPING_IT = f"""
+from stepsmith.backbones.download import BACKBONES, fetch
+from stepsmith.spec.backbones import Backbone
+BACKBONES["tiny"] = {TINY!r}
+try:
+    fetch("tiny", lambda: 1 / 0)
+except ZeroDivisionError:
+    print("stopped")
+fetch("tiny", lambda: print("progress"))
+print("done")
+fetch("tiny", lambda: print("again"))
+"""
 
 
 class Publisher(BaseHTTPRequestHandler):
@@ -61,11 +73,11 @@ def placed(tmp_path, monkeypatch):
     return tmp_path / "chosen" / "tiny" / "model.safetensors"
 
 
-def in_a_new_process(folder, port):
+def in_a_new_process(folder, port, script=GETTING_IT):
     """The client reads its settings on import. Returns what was printed, and what was logged."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     env |= {"HF_HOME": str(folder), "HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_TOKEN": "dummy"}
-    command = [sys.executable, "-c", GETTING_IT]
+    command = [sys.executable, "-c", script]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
     return done.stdout, done.stderr
 
@@ -79,6 +91,11 @@ def test_processes_download_at_once_and_anonymously_and_later_ones_ask_nothing(h
     hub.requests.clear()
     assert in_a_new_process(tmp_path, hub.server_port)[0] == CONTENT.decode()
     assert hub.requests == []
+
+
+def test_a_job_hears_of_the_downloads_progress_and_can_stop_it(hub, tmp_path):
+    printed, _ = in_a_new_process(tmp_path, hub.server_port, STOPPING_IT)
+    assert printed.split() == ["stopped", "progress", "done"]
 
 
 def test_a_wrong_download_is_refused_and_deleting_the_named_file_mends_it(hub, tmp_path):

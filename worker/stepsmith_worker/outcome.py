@@ -7,6 +7,9 @@ from pydantic import BaseModel
 PROGRESS = "progress"
 """Sent twice a second while features, steps or tasks are being finished."""
 
+STARTING = "starting"
+"""Progress, before something as slow as the start: loading a backbone, or the first step."""
+
 STOP_SECONDS = 7.0
 """How long a training process has to checkpoint, once it is asked to stop."""
 

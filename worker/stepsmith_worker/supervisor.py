@@ -23,7 +23,7 @@ from stepsmith_shared.leftovers import clean
 from stepsmith_shared.lifeline import ask_to_stop, start_child
 from stepsmith_shared.storage.layout import job_folder
 from stepsmith_worker.memory import oom_kills, used_gib
-from stepsmith_worker.outcome import PROGRESS, STOP_SECONDS, Outcome, out_of_memory
+from stepsmith_worker.outcome import PROGRESS, STARTING, STOP_SECONDS, Outcome, out_of_memory
 
 log = logging.getLogger(__name__)
 
@@ -127,8 +127,8 @@ class Supervisor:
             self._log_lines.append(line)
 
     def _on_message(self, line: str) -> None:
-        self._last_progress = time.monotonic()
-        if line != PROGRESS:
+        self._last_progress = time.monotonic() + (START_SECONDS if line == STARTING else 0)
+        if line not in (PROGRESS, STARTING):
             with suppress(ValueError):  # a line cut short by a kill is no outcome
                 self._outcome = Outcome.model_validate_json(line)
 

@@ -23,7 +23,7 @@ from stepsmith_shared.settings import read_settings
 from stepsmith_shared.storage import storage_at
 from stepsmith_shared.storage.base import patiently
 from stepsmith_shared.storage.layout import first_weights_path
-from stepsmith_worker.outcome import PROGRESS, Outcome, out_of_memory
+from stepsmith_worker.outcome import PROGRESS, STARTING, Outcome, out_of_memory
 from stepsmith_worker.writer import Writer
 
 log = logging.getLogger("stepsmith.job")
@@ -104,6 +104,9 @@ class _JobObserver(Observer):
 
     def on_features(self, done: float, seconds_left: float | None) -> None:
         self.writer.add_features(done, seconds_left)
+        if not seconds_left:  # None are finished yet, or all are.
+            self.send(STARTING)
+            self._next_report = 0.0
 
     def on_points(self, step: int, points: dict[str, float]) -> None:
         self.writer.add_points(step, points)

@@ -74,12 +74,12 @@ class Run:
 
         def on_progress(done: float, seconds_left: float | None) -> None:
             nonlocal logged_tenths
+            self._on_progress()
             self._observer.on_features(done, seconds_left)
             if int(10 * done) > logged_tenths:
                 logged_tenths = int(10 * done)
                 figures = filter(None, [f"{int(100 * done)}%", time_left(seconds_left)])
                 log.info("Computing features: %s", ", ".join(figures))
-            self._on_progress()
 
         with tf.device(self._device):
             self.study.prepare(self._executor, on_progress)
