@@ -92,6 +92,9 @@ def predict(
         typer.Option(dir_okay=False, help="Save the adapted network as a .keras model."),
     ] = None,
     folders: SameNames = None,
+    none_of_these: Annotated[
+        bool, typer.Option("--none-of-these", help="Say so if an image is unlike every class.")
+    ] = False,
     group: Annotated[str | None, typer.Option(help="The group whose model to --export.")] = None,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
@@ -107,9 +110,13 @@ def predict(
 
     learned = stepsmith.load(weights)
     if learned.metadata.spec["task"]["kind"] == "table":
+        if none_of_these:
+            raise typer.BadParameter("is for images, not tables", param_hint="--none-of-these")
         reading = options.for_reading(decimal, dates, None, delimiter, skip_rows, encoding)
         predict_rows(learned, support, inputs or [], export, group, reading, as_json)
-    elif not run_prediction(learned, support, inputs or [], export, folders, as_json):
+    elif not run_prediction(
+        learned, support, inputs or [], export, folders, none_of_these, as_json
+    ):
         raise typer.Exit(1)
 
 

@@ -11,6 +11,8 @@ def print_result(result: Result) -> None:
         say(f"\n{table.title}:")
         print_table(table.headings, table.rows)
     say("")
+    if result.calibration:
+        say(result.calibration.summary)
     for caveat in result.caveats:
         say(printable(caveat))
     say(result.summary)

@@ -57,7 +57,14 @@ def test_a_change_of_training_or_of_the_sample_keeps_the_key(spec, change):
 
 
 def test_every_field_of_a_task_is_known_to_be_scored_or_not():
-    only_train = {"rotations", "mirrors", "extra_datasets", "train_ways", "train_queries"}
+    only_train = {
+        "max_images",
+        "rotations",
+        "mirrors",
+        "extra_datasets",
+        "train_ways",
+        "train_queries",
+    }
     only_train |= {"image_size", "shift", "distortion", "flip"}
     assert FewShotTaskSpec.model_fields.keys() == {*SCORED_FIELDS, *only_train}
     waves = {"task": {"kind": "sinusoid"}}

@@ -126,7 +126,8 @@ class Runner:
 
         The rule is φ's own, or `classic` gives another's `name`, `settings` and `rate`. It begins
         at φ's start, or with `fresh` at a random one. `keep` says that the start is needed again.
-        With `outputs`, the result holds the network's own, for each query.
+        With `outputs`, the result holds the network's own for each query, and an episode's
+        `outputs/nearness`.
         """
         # The start is taken apart from the steps, and each tensor passed to a graph costs time.
         rule_phi = phi_for_rate_factor(classic["rate"]) if classic else without(START, phi)
@@ -215,4 +216,5 @@ class _Stages:
 def _scored(task: AdaptationTask, params: list[Array]) -> tuple[NamedArrays, NamedArrays]:
     outputs = task.outputs(params)
     answers = {f"answers/{name}": value for name, value in task.answers(outputs).items()}
-    return task.scores_of(outputs), answers | {"outputs": outputs}
+    nearness = {"outputs/nearness": task.nearness(params)} if task.is_episode else {}
+    return task.scores_of(outputs), answers | {"outputs": outputs} | nearness

@@ -95,6 +95,11 @@ class AdaptationStudy(Study):
     def _item_size(self) -> int | None:
         return None
 
+    @property
+    def _keeps_starts(self) -> bool:
+        """Whether the test tasks begin at φ's start more than once."""
+        return not set(self._spec.baselines).isdisjoint(FROM_THE_LEARNED_START)
+
     def _runner(self, spec: JobSpec, family: AdaptationFamily, inputs: StudyInputs) -> Runner:
         return Runner(spec, family, inputs.on_progress)
 
@@ -114,8 +119,7 @@ class AdaptationStudy(Study):
         if name == "start":
             spec, work = self._start_spec, "adapt_as_the_start_does"
         stops = [0 if name == "no_inner_steps" else spec.method.inner_steps]
-        sharing_the_start = set(spec.baselines) & set(FROM_THE_LEARNED_START)
-        keep = bool(sharing_the_start) and name in ("learned", *sharing_the_start)
+        keep = self._keeps_starts and name in ("learned", *FROM_THE_LEARNED_START)
         items = items_for("test", range(spec.evaluation.tasks), stops, self._item_size, keep=keep)
         (runs,) = runs_from(journal.run(name, work, phi, items, spec.evaluation.tasks), stops)
         return {"steps": runs.steps}, runs

@@ -98,7 +98,7 @@ class AdaptationTask(NamedTuple):
 
     def answers(self, outputs: Array) -> NamedArrays:
         """For each query of an image episode. Its rival is the wrong class that scores highest."""
-        if self._is_regression or self.queries.weights is not None:
+        if not self.is_episode:
             return {}
         labels = self.queries.labels
         is_own = tf.one_hot(labels, outputs.shape[-1], True, False)
@@ -108,9 +108,22 @@ class AdaptationTask(NamedTuple):
             "rival": tf.argmax(tf.where(is_own, -np.inf, outputs), -1, tf.int32),
         }
 
+    def nearness(self, params: Sequence[Array]) -> Array:
+        context = self.context(params)
+        support, queries = (
+            self.network.embedded(params, each.images, context)
+            for each in (self.support, self.queries)
+        )
+        return nearness(self.support._replace(images=support), queries, self.network.classes)
+
     def readings(self, params: Sequence[Array]) -> NamedArrays:
         """Not for images, where a pass over the queries would cost more than the step."""
         return {"query_loss": self.score(params)["loss"]} if self._is_regression else {}
+
+    @property
+    def is_episode(self) -> bool:
+        """Whether it classifies images."""
+        return not self._is_regression and self.queries.weights is None
 
     @property
     def _is_regression(self) -> bool:
@@ -128,6 +141,15 @@ class AdaptationFamily(TaskFamily, Protocol):
 
     def untaught(self) -> "AdaptationFamily":
         """The same tasks, for a fresh network: all of its layers have to learn."""
+
+
+def nearness(support: Examples, queries: Array, classes: int) -> Array:
+    """[queries, classes]: minus a query's mean squared distance from a class's examples."""
+    members = tf.one_hot(support.labels, classes, dtype=queries.dtype)
+    shares = members / tf.reduce_sum(members, 0)
+    means = tf.matmul(support.images, shares, transpose_a=True)
+    own, of_support = (tf.reduce_sum(x * x, 1, keepdims=True) for x in (queries, support.images))
+    return 2 * queries @ means - own - tf.reduce_sum(of_support * shares, 0)
 
 
 def random_start(network: Network, rng: np.random.Generator) -> NamedArrays:

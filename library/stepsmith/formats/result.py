@@ -170,6 +170,33 @@ class Gallery(Document):
     episodes: list[ShownEpisode]
 
 
+class Reliability(Document):
+    """How well a few-shot φ's probabilities, and its "none of these", hold on the test episodes.
+
+    A picture of none of the classes is a query that is judged without its own class.
+    """
+
+    temperature: float
+    """The logits are divided by it. It was fitted on validation episodes."""
+    confidence: float
+    """The mean probability of the likeliest class."""
+    calibration_error: float
+    """The mean gap between that probability and the accuracy, over ten bins."""
+    uncalibrated_error: float
+    """The same without the temperature."""
+    auroc: float
+    """The chance that a picture which belongs is nearer than one which does not."""
+    outsiders_refused: float
+    """The share of pictures of no class that get "none of these"."""
+    members_refused: float
+    """The share of the other pictures that get it."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def summary(self) -> str:
+        return wording.reliability(self)
+
+
 _OF_0_1_0 = (
     "This result was made by stepsmith 0.1.0, whose intervals and verdicts were too confident on "
     "small datasets, and which stated the first loss of a run that diverged. "
@@ -185,6 +212,7 @@ class Result(Comparison):
     """An optimizer's runs at ten times the horizon, with the baselines tuned again."""
     predictions: Predictions | None = None
     gallery: Gallery | None = None
+    calibration: Reliability | None = None
     error_unit: str = ""
     """What a table's squared error is a multiple of."""
     caveats: list[str] = [_OF_0_1_0]

@@ -19,6 +19,8 @@ def _from_0_1_0(spec: dict[str, Any]) -> dict[str, Any]:
     if spec["method"]["kind"] == "meta_lstm":
         added = {"second_order_gates": True, "max_gradient_norm": None, "step_bias_scale": 1.0}
         spec = spec | {"method": spec["method"] | added}
+    if "ways" in spec["task"]:
+        spec = spec | {"task": spec["task"] | {"max_images": None}}
     if "workloads" in spec["task"]:
         spec = spec | {"task": _with_workloads_of_0_1_0(spec["task"])}
     return spec

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stepsmith.formats.result import Baseline, Comparison, Contender, Interval, Result
+    from stepsmith.formats.result import (
+        Baseline,
+        Comparison,
+        Contender,
+        Interval,
+        Reliability,
+        Result,
+    )
 
 LABELS = {
     "adam": "tuned Adam",
@@ -20,6 +27,8 @@ LABELS = {
     "pooled_finetune": "fine-tuning the pooled model",
     "trees": "corrected boosted trees",
     "support_mean": "the support rows' typical value",
+    "nearest_mean": "the backbone's nearest mean",
+    "logistic": "logistic regression on the backbone",
 }
 _COMPARED = {
     "better": "better than",
@@ -57,6 +66,15 @@ def tables(result: "Result") -> Iterator[dict[str, Any]]:
             "headings": list(columns),
             "rows": list(zip(*columns.values(), strict=True)),
         }
+
+
+def reliability(found: "Reliability") -> str:
+    return (
+        f"φ gives its answers a mean probability of {found.confidence:.0%}, with a calibration "
+        f"error of {100 * found.calibration_error:.1f} points. Asked for “none of these”, it "
+        f"refuses {found.outsiders_refused:.0%} of the pictures of other classes, and "
+        f"{found.members_refused:.0%} of those that belong (AUROC {found.auroc:.2f})."
+    )
 
 
 def divergences(result: "Result") -> Iterator[str]:
@@ -169,6 +187,9 @@ def _speed(contender: "Contender") -> str:
 
 
 def _tuning(baseline: "Baseline") -> str:
+    if features := baseline.settings.get("features"):
+        centred = ", centred" if baseline.settings["centred"] else ""
+        return f"{features}{centred}" + (f", C {c:g}" if (c := baseline.settings.get("c")) else "")
     if not (rate := baseline.settings.get("learning_rate")):
         return ""
     steps = baseline.settings.get("steps")

@@ -19,9 +19,11 @@ def with_job_defaults(given: Mapping[str, Any], resources: Resources) -> dict[st
     """A spec of no known kind gets none, and validation then refuses it."""
     draft = Draft(given)
     if isinstance(kind := draft.peek("task", "kind"), str) and kind in KINDS:
-        if draft.peek("model", "kind") == "keras" and not KINDS[kind].takes_keras_model:
-            cause = f"a {kind} task cannot use a keras model; a table or an optimizer task can"
-            raise SpecError(Problem("model.kind", cause))
+        model = draft.peek("model", "kind")
+        takers = [name for name, each in KINDS.items() if model in each.own_models]
+        if takers and kind not in takers:
+            cause = f"a {kind} task cannot use a {model} model"
+            raise SpecError(Problem("model.kind", f"{cause}; that needs {' or '.join(takers)}"))
         earlier = earlier_weights(if_valid(_NAME, given.get("init_from")), resources)
         header = earlier.header if earlier and earlier.header.kind == kind else None
         successor = header.method.succeeded_by if header else None

@@ -16,7 +16,7 @@ from stepsmith.resources.base import Resources
 from stepsmith.spec.classic import SETTINGS
 from stepsmith.spec.fields import Models, choices_of, kind_of, models_in
 from stepsmith.spec.methods import MethodSpec
-from stepsmith.spec.models import KerasSpec, NetworkSpec
+from stepsmith.spec.models import BackboneSpec, KerasSpec, NetworkSpec
 from stepsmith.training.recipe import Recipe
 
 
@@ -83,7 +83,7 @@ def _job_fields(spec: dict[str, Any], is_complete: bool) -> Iterator[FormField]:
     recipe = KINDS.get(kind) if isinstance(kind, str) else None
     # A user's `family` brings its own models.
     may_have_model = (
-        recipe and recipe.takes_keras_model and "family" not in _section_of(spec, "task")
+        recipe and "keras" in recipe.own_models and "family" not in _section_of(spec, "task")
     )
     for name in model.model_fields:
         if name not in sections:
@@ -96,8 +96,8 @@ def _job_fields(spec: dict[str, Any], is_complete: bool) -> Iterator[FormField]:
 
 def _is_offered(model: type[BaseModel], recipe: Recipe | None, chosen: Any) -> bool:
     """A retired method is shown only where the spec already has it."""
-    if model is KerasSpec:
-        return recipe is not None and recipe.takes_keras_model
+    if model in (KerasSpec, BackboneSpec):
+        return recipe is not None and kind_of(model) in recipe.own_models
     roles = recipe.roles if recipe else frozenset()
     if issubclass(model, NetworkSpec):  # An optimizer's built-in networks are named by its task.
         return "optimizes" not in roles or kind_of(model) == chosen

@@ -2,11 +2,12 @@
 
 import math
 from itertools import pairwise
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import Discriminator, Field, Tag
 
 from stepsmith.core.arrays import Shape
+from stepsmith.spec.backbones import BACKBONES, BackboneName
 from stepsmith.spec.base import Integer, Name, Section
 
 Norm = Literal["layer", "batch", "conditional_layer", "none"]
@@ -71,6 +72,24 @@ class MlpSpec(_Network):
         return [Block(kernel, 1, kernel[1]) for kernel in pairwise(sizes)]
 
 
+class BackboneSpec(Section):
+    """A frozen, pretrained network with a small learned adapter, for a `few_shot` task."""
+
+    norm: ClassVar[Norm] = "none"
+
+    kind: Literal["backbone"]
+    name: BackboneName = "dinov2-small"
+    """Its weights are downloaded once."""
+    rank: Integer = Field(128, ge=1, le=512)
+    """How many directions of the features the adapter can shrink or stretch."""
+    head: Head = "cosine"
+    """How the output layer starts, as for `conv4`."""
+
+    def blocks(self, image_shape: Shape) -> list[Block]:
+        features = math.prod(BACKBONES[self.name].feature_shape)
+        return [Block((features, self.rank), 1, features)]
+
+
 class KerasSpec(Section):
     """Your own Keras model, for a `table` or an `optimizer` task."""
 
@@ -83,5 +102,5 @@ def frozen_blocks(adapt: Adapt, blocks: int) -> int:
     return {"head": blocks, "last_block": blocks - 1, "all": 0}[adapt]
 
 
-NetworkSpec = Conv4Spec | MlpSpec
-ModelSpec = Annotated[Conv4Spec | MlpSpec | KerasSpec, Field(discriminator="kind")]
+NetworkSpec = Conv4Spec | MlpSpec | BackboneSpec
+ModelSpec = Annotated[NetworkSpec | KerasSpec, Field(discriminator="kind")]

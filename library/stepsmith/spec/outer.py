@@ -22,7 +22,10 @@ BaselineName = Literal[
     "pooled_finetune",
     "trees",
     "support_mean",
+    "nearest_mean",
+    "logistic",
 ]
+FOR_BACKBONES = ("nearest_mean", "logistic")
 FOR_TABLES = ("pooled", "pooled_finetune", "trees", "support_mean")
 FROM_A_FRESH_NETWORK = ("adam", "adafactor", "muon")
 FROM_THE_LEARNED_START = ("adam_finetune", "adafactor_finetune", "no_inner_steps")

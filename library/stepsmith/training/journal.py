@@ -19,7 +19,7 @@ class Journal:
         finished: dict[str, NamedArrays],
         on_progress: OnProgress,
     ) -> None:
-        self._executor, self._finished, self._on_progress = executor, finished, on_progress
+        self.executor, self._finished, self._on_progress = executor, finished, on_progress
         self._total = self._limit = 1.0
         self._spent = self._spent_working = 0.0
         self._began = time.monotonic()
@@ -40,7 +40,7 @@ class Journal:
         """`whose` tells the same items apart when they are run with different φ."""
         keys = [json.dumps([whose, name, item], sort_keys=True) for item in items]
         missing = [item for key, item in zip(keys, items, strict=True) if key not in self._finished]
-        results = self._executor.map(name, phi, missing)
+        results = self.executor.map(name, phi, missing)
         for key in keys:
             self._spent = min(self._spent + cost / len(keys), self._limit)
             if key not in self._finished:

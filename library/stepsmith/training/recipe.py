@@ -26,8 +26,8 @@ class Recipe(ABC):
     """The model of the `task` section."""
     roles: ClassVar[frozenset[Role]]
     """A method fits if it has one of these."""
-    takes_keras_model: ClassVar[bool] = False
-    """Whether `model` can be the user's own."""
+    own_models: ClassVar[tuple[str, ...]] = ()
+    """The kinds of `model` that it takes, of those that only some task kinds do."""
     own_baselines: ClassVar[tuple[str, ...]] = ()
     """Those that no other kind has."""
     uses: ClassVar[tuple[str, ...]] = ("evaluate",)

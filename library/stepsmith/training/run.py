@@ -65,6 +65,7 @@ class Run:
         self._latest: TrainingState | None = None
         self._start_competes = bool(spec.init_from) or study.has_usable_start
         self._is_prepared = False
+        self._calibration: NamedArrays = {}
 
     def prepare(self) -> None:
         """`train` and `evaluate` begin with this. Call it before using `trainer` or `study`."""
@@ -118,7 +119,11 @@ class Run:
 
     def evaluate(self, state: TrainingState) -> Result:
         self.prepare()
-        sizes, began, weights = self._spec.evaluation, time.monotonic(), self.weights(state)
+        sizes, began = self._spec.evaluation, time.monotonic()
+        self._calibration = self.study.calibrate(self._executor, (state.best or state).phi)
+        if self._calibration:
+            self._checkpoint(state)
+        weights = self.weights(state)
         log.info("Testing the weights of step %d on %d tasks", weights.metadata.step, sizes.tasks)
         provenance, earlier = self.study.provenance, self._earlier
         began_whole = earlier is None or has_same_phi(self._spec.method, earlier.header.method)
@@ -180,8 +185,8 @@ class Run:
             step=chosen.step,
             versions=_VERSIONS,
         )
-        phi = {name: np.asarray(value) for name, value in (chosen.phi | self._constants).items()}
-        return Weights(phi, self._header, metadata)
+        arrays = chosen.phi | self._constants | self._calibration
+        return Weights({name: np.asarray(x) for name, x in arrays.items()}, self._header, metadata)
 
     @cached_property
     def _constants(self) -> NamedArrays:

@@ -63,6 +63,10 @@ class Study(ABC):
         """What the weights file holds beside φ. Their names begin with `CONSTANT`."""
         return {}
 
+    def calibrate(self, executor: Executor, phi: NamedArrays) -> NamedArrays:
+        """More constants, fitted to the φ that training chose. It is called before `compare`."""
+        return {}
+
     @abstractmethod
     def validate(self, executor: Executor, phi: NamedArrays) -> Validation:
         """The same φ always gets the same tasks, and so the same answer."""

@@ -121,6 +121,19 @@ class Network(ABC):
         own_statistics: bool = False,
     ) -> Array:
         """[images, classes]. Without a context the images are their own, as in a training step."""
+        named = self._named(params)
+        features = self.embedded(params, x, context, own_statistics=own_statistics)
+        return tf.nn.bias_add(features @ named["head/kernel"], named["head/bias"])
+
+    def embedded(
+        self,
+        params: Sequence[Array],
+        x: Array,
+        context: NamedArrays | None,
+        *,
+        own_statistics: bool = False,
+    ) -> Array:
+        """[images, features], as the head sees them."""
         named, known = self._named(params), dict(context or {})
         is_own_batch = self.norm == "batch" and (own_statistics or context is None)
         features = self._flat(
@@ -130,7 +143,7 @@ class Network(ABC):
             features = features * known["scale"] - known["centre"]
         elif self.head == "cosine":
             features = _unit(features - known["origin"]) * known["scale"]
-        return tf.nn.bias_add(features @ named["head/kernel"], named["head/bias"])
+        return features
 
     def gain_and_offset(
         self, block: int, named: NamedArrays, context: NamedArrays | None

@@ -7,11 +7,15 @@ from typing import cast
 from stepsmith.core.parts import Part
 from stepsmith.errors import Problem
 from stepsmith.formats.weights import Weights
-from stepsmith.kinds.few_shot.sources import Source, sources_of
-from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
+from stepsmith.kinds.few_shot.sources import Source, most_ways, sources_of
+from stepsmith.kinds.few_shot.spec import AUGMENTATIONS, FewShotTaskSpec
 from stepsmith.resources.base import Resources
+from stepsmith.spec.backbones import PATCH
 from stepsmith.spec.job import JobSpec
-from stepsmith.spec.models import FROM_CLASS_MEANS
+from stepsmith.spec.models import FROM_CLASS_MEANS, BackboneSpec
+from stepsmith.spec.outer import FOR_BACKBONES
+
+_NOT_FOR_A_BACKBONE = "is not for a backbone, which sees each image once; use model.kind conv4"
 
 
 def few_shot_problems(
@@ -29,7 +33,28 @@ def few_shot_problems(
         yield Problem("model.head", "should be class_means or cosine, as prototypes takes no steps")
     if task.flip and any(choice.mirrors for choice in task.choices):
         yield Problem("task.flip", "keeps a mirrored image in its class; set mirrors to false")
-    yield from _episode_problems(spec, task, sources_of(task, resources))
+    sources = sources_of(task, resources)
+    if isinstance(spec.model, BackboneSpec):
+        yield from _backbone_problems(spec, task, sources)
+    elif unfit := [name for name in spec.baselines if name in FOR_BACKBONES]:
+        yield Problem("evaluation.baselines", f"{unfit[0]} needs a model of kind backbone")
+    yield from _episode_problems(spec, task, sources)
+
+
+def _backbone_problems(
+    spec: JobSpec, task: FewShotTaskSpec, sources: list[Source]
+) -> Iterator[Problem]:
+    if task.image_size % PATCH:
+        yield Problem("task.image_size", f"should be a multiple of {PATCH}, for a backbone")
+    if spec.method.adapt != "head":
+        yield Problem("method.adapt", "should be head, as the backbone and its adapter stay frozen")
+    for name in AUGMENTATIONS:
+        if getattr(task, name):
+            yield Problem(f"task.{name}", _NOT_FOR_A_BACKBONE)
+    for source in sources:
+        for name in ("rotations", "mirrors"):
+            if getattr(source.choice, name):
+                yield Problem(f"{source.field}.{name}", _NOT_FOR_A_BACKBONE)
 
 
 def _episode_problems(
@@ -54,7 +79,7 @@ def _class_problems(
     for part in judged_parts(spec):
         if not facts.splits[part].classes:
             yield Problem("task.dataset", f"has no {part} part; {_TOO_FEW}")
-        if task.ways > (classes := facts.most_ways(part)):
+        if task.ways > (classes := most_ways(spec.network.kind, facts, part)):
             where = "smallest group" if facts.group_size else f"{part} part"
             yield Problem(
                 "task.ways",

@@ -6,7 +6,9 @@ from pydantic import TypeAdapter
 
 from stepsmith.adaptation.recipe import size_evaluation
 from stepsmith.core.parts import PARTS
+from stepsmith.data.images.viewing import LARGEST_SIDE
 from stepsmith.formats.weights import Header
+from stepsmith.kinds.few_shot.backbone_defaults import fill_in_backbone, suits_a_backbone
 from stepsmith.kinds.few_shot.sources import Source, sources_of
 from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
 from stepsmith.resources.base import Resources
@@ -21,13 +23,34 @@ _PASSES = 100
 
 
 def fill_in_few_shot(draft: Draft, resources: Resources, earlier: Header | None) -> None:
-    draft.fill("model", kind="conv4")
     draft.fill("method", kind="meta_lstm")
+    task = if_valid(_FEW_SHOT_TASK, draft.spec.get("task"))
+    if task and suits_a_backbone(draft, task, sources_of(task, resources)[0].facts):
+        draft.fill("model", kind="backbone")
+    draft.fill("model", kind="conv4")
+    has_backbone = draft.peek("model", "kind") == "backbone"
+    (fill_in_backbone if has_backbone else _fill_in_from_scratch)(draft)
+    if task := if_valid(_FEW_SHOT_TASK, draft.spec.get("task")):
+        task = task if has_backbone else _with_class_forms(task, resources)
+        sources = sources_of(task, resources)
+        sizes = _episode_sizes(task, sources, _starts_from_means(draft))
+        usual = LARGEST_SIDE if has_backbone else sources[0].facts.preprocessing.height
+        inherited = earlier and earlier.preprocessing
+        sizes["image_size"] = inherited.height if inherited else usual
+        draft.spec["task"] = sizes | task.model_dump(exclude_unset=True)
+        draft.fill("outer", steps=_steps(draft.spec["task"], sources))
+    size_evaluation(draft, tasks=(25, 50, 600), tuning_tasks=(500, 4, 50))
+
+
+def _starts_from_means(draft: Draft) -> bool:
+    return draft.peek("model", "head") in (None, *FROM_CLASS_MEANS)
+
+
+def _fill_in_from_scratch(draft: Draft) -> None:
     method = draft.peek("method", "kind")
     if method in ("maml", "meta_sgd"):  # as published
         draft.fill("model", head="random", norm="batch")
-    from_means = draft.peek("model", "head") in (None, *FROM_CLASS_MEANS)
-    if from_means:
+    if _starts_from_means(draft):
         draft.fill("outer", optimizer="muon")
         if method == "prototypes":
             baselines = ["adam", "adafactor", "adam_finetune", "adafactor_finetune"]
@@ -36,15 +59,6 @@ def fill_in_few_shot(draft: Draft, resources: Resources, earlier: Header | None)
             draft.fill("method", adapt="head", inner_steps=2)
     if draft.peek("outer", "optimizer") == "muon":
         draft.fill("outer", learning_rate=0.007)
-    if task := if_valid(_FEW_SHOT_TASK, draft.spec.get("task")):
-        task = _with_class_forms(task, resources)
-        sources = sources_of(task, resources)
-        sizes = _episode_sizes(task, sources, from_means)
-        preprocessing = (earlier and earlier.preprocessing) or sources[0].facts.preprocessing
-        sizes["image_size"] = preprocessing.height
-        draft.spec["task"] = sizes | task.model_dump(exclude_unset=True)
-        draft.fill("outer", steps=_steps(draft.spec["task"], sources))
-    size_evaluation(draft, tasks=(25, 50, 600), tuning_tasks=(500, 4, 50))
 
 
 def _with_class_forms(task: FewShotTaskSpec, resources: Resources) -> FewShotTaskSpec:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepsmith.core.arrays import Array
-from stepsmith.data.images.dataset import ImageClass
+from stepsmith.data.images.dataset import ImageClass, Keys
 from stepsmith.data.images.viewing import Pixels
 
 
@@ -33,6 +33,7 @@ class Form(NamedTuple):
     """The class's place in its part."""
     images: Pixels
     turns: int
+    keys: Keys
 
 
 class Draw(NamedTuple):
@@ -43,10 +44,19 @@ class Draw(NamedTuple):
     """[ways, shots + queries]: each image's place in its class."""
     shots: int
 
+    @property
+    def keys(self) -> Keys:
+        """[ways, shots + queries]"""
+        return np.stack([x.keys[rows] for x, rows in zip(self.forms, self.images, strict=True)])
+
     def episode(self) -> Episode:
         drawn = np.stack([x.images[rows] for x, rows in zip(self.forms, self.images, strict=True)])
+        return self.divided(drawn)
 
-        def labelled(images: Pixels) -> Labelled:
+    def divided(self, drawn: Array) -> Episode:
+        """From [ways, shots + queries, ...]."""
+
+        def labelled(images: Array) -> Labelled:
             labels = np.arange(len(images), dtype=np.int32).repeat(images.shape[1])
             return Labelled(np.concatenate(images), labels)
 
@@ -64,7 +74,8 @@ class ClassPool:
             for step in (1, -1) if mirrors else (1,):
                 for turns in range(4 if rotations else 1):
                     view = np.rot90(each.images[:, :, ::step], turns, axes=(1, 2))
-                    groups[each.group or each.name, step, turns].append(Form(number, view, turns))
+                    form = Form(number, view, turns, each.keys)
+                    groups[each.group or each.name, step, turns].append(form)
         self._groups = list(groups.values())
         self._forms = [form for group in self._groups for form in group]
 

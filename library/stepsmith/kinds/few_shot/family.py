@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import cast
+from typing import Self
 
 import numpy as np
 
@@ -22,15 +22,9 @@ from stepsmith.core.randomness import generator
 from stepsmith.data.images.dataset import Dataset
 from stepsmith.data.images.preprocessing import network_inputs
 from stepsmith.errors import InputError
-from stepsmith.formats.weights import Weights
 from stepsmith.kinds.few_shot.augmentation import augmented
-from stepsmith.kinds.few_shot.checks import judged_parts
 from stepsmith.kinds.few_shot.episodes import ClassPool, Draw, Episode, Labelled
-from stepsmith.kinds.few_shot.sources import preprocessing_for, sources_of
 from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
-from stepsmith.resources.base import Resources
-from stepsmith.resources.history import Use
-from stepsmith.resources.screening import for_training_beside, screened
 from stepsmith.spec import JobSpec
 
 _TRAINING_CLASSES_FROM_A_GROUP = 16
@@ -71,12 +65,12 @@ class FewShotFamily:
             part: min([task.queries, *(len(x.images) - task.shots for x in judged.parts[part])])
             for part in held_out
         }
-        self.shapes: Sequence[Shape] = rule_shapes(self._network(task.ways))
+        self.shapes: Sequence[Shape] = rule_shapes(self.network(task.ways))
 
     def random_start(self, rng: np.random.Generator) -> NamedArrays:
-        return random_start(self._network(self._task.ways), rng)
+        return random_start(self.network(self._task.ways), rng)
 
-    def untaught(self) -> "FewShotFamily":
+    def untaught(self) -> Self:
         family = copy.copy(self)
         # On validation, a head that starts at zero beat a random one.
         family._spec = untaught(self._spec, "zero")
@@ -96,51 +90,27 @@ class FewShotFamily:
         return pool.draw(rng, ways, task.shots, task.train_queries, _TRAINING_CLASSES_FROM_A_GROUP)
 
     def sample(self, part: Part, index: int) -> AdaptationTask:
-        is_training, episode = part == "train", self.episode(part, index)
+        support, queries = self._examples(part, index)
+        examples = len(support.labels)
+        batches = support_batches(self._spec, examples, index if part == "train" else 0)
+        network = self.network(examples // self._task.shots)
+        return AdaptationTask(network, support, batches, queries, fixed={})
+
+    def _examples(self, part: Part, index: int) -> tuple[Examples, Examples]:
+        """The support set and the queries, as the network takes them."""
+        episode = self.episode(part, index)
         inverted = self.datasets[0].preprocessing.inverts(episode.support.images)
         rng = generator(self._spec.seed, "augmentation", index)
 
         def inputs(examples: Labelled) -> Examples:
             images = network_inputs(examples.images, inverted)
-            images = augmented(images, self._task, rng) if is_training else images
+            images = augmented(images, self._task, rng) if part == "train" else images
             return Examples(images, examples.labels)
 
-        examples = len(episode.support.labels)
-        return AdaptationTask(
-            self._network(examples // self._task.shots),
-            inputs(episode.support),
-            support_batches(self._spec, examples, index if is_training else 0),
-            inputs(episode.queries),
-            fixed={},
-        )
+        return inputs(episode.support), inputs(episode.queries)
 
-    def _network(self, ways: int) -> Network:
+    def network(self, ways: int) -> Network:
         """Kept, because TensorFlow compiles anew once the network that it saw has been freed."""
         shape = self.datasets[0].preprocessing.shape
         network = network_for(self._spec.network, shape, ways, self._spec.method.adapt)
         return self._networks.setdefault(network, network)
-
-
-def screened_datasets(
-    spec: JobSpec, resources: Resources, earlier: Weights | None
-) -> list[Dataset]:
-    """Those of the task, without the held-out images that φ has seen."""
-    task = cast(FewShotTaskSpec, spec.task)
-    preprocessing = preprocessing_for(
-        task, sources_of(task, resources), earlier.header if earlier else None
-    )
-    judged, *extras = (resources.dataset(x.dataset, x.split, preprocessing) for x in task.choices)
-    datasets = {task.dataset: judged} | {
-        choice.dataset: for_training_beside(extra, judged)
-        for choice, extra in zip(task.extra_datasets, extras, strict=True)
-    }
-    use = Use(
-        trains=spec.outer.steps > 0,
-        judged_parts=judged_parts(spec),
-        is_scored_on_test_images=True,
-        keeps_the_split=True,
-        must_finish=resources.must_finish,
-        fewest_classes=task.ways,
-        fewest_images=task.shots + 1,
-    )
-    return screened(use, datasets, earlier)

@@ -42,7 +42,7 @@ def _episode(draw: Draw, classes: Sequence[ImageClass], answers: NamedArrays) ->
         return ShownQuery(key=key, is_right=False, predicted=predicted)
 
     def shown(way: int) -> ShownClass:
-        keys = classes[draw.forms[way].number].keys[draw.images[way]].tolist()
+        keys = draw.keys[way].tolist()
         support, queries = keys[: draw.shots], keys[draw.shots :]
         return ShownClass(
             label=labels[way],

@@ -8,6 +8,7 @@ from stepsmith.adaptation.recipe import AdaptationRecipe, Sizes, task_bytes
 from stepsmith.errors import Problem
 from stepsmith.formats.series import Metric
 from stepsmith.formats.weights import Header, Weights
+from stepsmith.kinds.few_shot.backbone.memory import backbone_bytes
 from stepsmith.kinds.few_shot.checks import few_shot_problems
 from stepsmith.kinds.few_shot.defaults import fill_in_few_shot
 from stepsmith.kinds.few_shot.sources import preprocessing_for, sources_of
@@ -16,6 +17,8 @@ from stepsmith.resources.base import Resources
 from stepsmith.resources.naming import earlier_weights
 from stepsmith.spec.draft import Draft
 from stepsmith.spec.job import JobSpec
+from stepsmith.spec.models import BackboneSpec
+from stepsmith.spec.outer import FOR_BACKBONES
 
 if TYPE_CHECKING:
     from stepsmith.training.study import Study, StudyInputs
@@ -30,6 +33,8 @@ The others change only how φ trains, or what it sees of an image.
 class FewShotRecipe(AdaptationRecipe):
     task_model = FewShotTaskSpec
     roles = frozenset({"adapts", "takes_class_means"})
+    own_models = ("backbone",)
+    own_baselines = FOR_BACKBONES
     uses = ("adapt", "test_episodes", "evaluate")
     usage = (
         "# Paths, PIL images or arrays, with any labels.\n"
@@ -52,13 +57,16 @@ class FewShotRecipe(AdaptationRecipe):
 
     def needed_bytes(self, spec: JobSpec, resources: Resources) -> int:
         task, earlier = cast(FewShotTaskSpec, spec.task), earlier_weights(spec.init_from, resources)
-        sources = sources_of(task, resources)
-        shape = preprocessing_for(task, sources, earlier.header if earlier else None).shape
+        shape = preprocessing_for(spec, resources, earlier).shape
         sizes = Sizes(
             shape, task.ways, task.shots, task.queries, task.train_ways, task.train_queries
         )
-        images = sum(each.facts.examples for each in sources) * math.prod(shape)
-        return images + task_bytes(spec, sizes, resources.cores)
+        images = sum(each.facts.examples for each in sources_of(task, resources))
+        if isinstance(spec.model, BackboneSpec):
+            held = backbone_bytes(spec.model, images, task.max_images)
+        else:
+            held = images * math.prod(shape)
+        return held + task_bytes(spec, sizes, resources.cores)
 
     def scored(self, spec: Mapping[str, Any], seeds: Sequence[int]) -> Any:
         return {name: spec["task"][name] for name in SCORED_FIELDS}
@@ -77,9 +85,11 @@ class FewShotRecipe(AdaptationRecipe):
         return {name: value for name, value in task.items() if name not in unwanted}
 
     def study(self, inputs: "StudyInputs") -> "Study":
+        from stepsmith.kinds.few_shot.backbone.study import BackboneStudy
         from stepsmith.kinds.few_shot.study import FewShotStudy
 
-        return FewShotStudy(inputs)
+        has_backbone = isinstance(inputs.spec.model, BackboneSpec)
+        return BackboneStudy(inputs) if has_backbone else FewShotStudy(inputs)
 
     def predictor(self, weights: Weights, *examples: Any, **named: Any) -> Any:
         from stepsmith.kinds.few_shot.classifier import Classifier

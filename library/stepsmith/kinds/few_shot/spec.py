@@ -8,6 +8,9 @@ from stepsmith.data.images.catalog import STANDARD
 from stepsmith.data.images.viewing import LARGEST_SIDE
 from stepsmith.spec.base import Count, Integer, Name, Number, Section, TaskSpec, or_alone
 
+AUGMENTATIONS = ("shift", "distortion", "flip")
+"""The fields that change training images at random."""
+
 
 class DatasetChoice(Section):
     dataset: Name
@@ -46,6 +49,8 @@ class FewShotTaskSpec(DatasetChoice, TaskSpec):
     """Training images are turned, sheared and stretched by up to this much."""
     flip: bool = False
     """Whether half of the training images are mirrored, and keep their class."""
+    max_images: Integer | None = Field(None, ge=100)
+    """Larger datasets are sampled down to about this many images, of all parts together."""
 
     @property
     def choices(self) -> list[DatasetChoice]:

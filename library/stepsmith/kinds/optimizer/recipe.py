@@ -40,7 +40,7 @@ _VALIDATIONS = 4
 class OptimizerRecipe(Recipe):
     task_model = AnyOptimizerTaskSpec
     roles = frozenset({"optimizes"})
-    takes_keras_model = True
+    own_models = ("keras",)
     uses = ("keras_optimizer", "torch_optimizer", "untrained", "evaluate")
     usage = (
         "# total_steps is epochs × batches. In Keras:\n"

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class TableRecipe(AdaptationRecipe):
     task_model = TableTaskSpec
-    takes_keras_model = True
+    own_models = ("keras",)
     own_baselines = FOR_TABLES
     uses = ("adapt", "evaluate")
     usage = (

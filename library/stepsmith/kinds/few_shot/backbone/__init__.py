@@ -1,0 +1,1 @@
+"""Few-shot learning on the features of a frozen, pretrained network."""
