@@ -27,6 +27,8 @@ _MUTED = -3.0
 class Adapter(Network):
     tokens: Shape
     """[tokens, width]. The last two are the last block's class token and mean patch."""
+    is_applied: bool = False
+    """Whether the inputs are the adapter's outputs already."""
 
     def _linear(self, x: Array, kernel: Array) -> Array:
         return x @ kernel
@@ -49,7 +51,7 @@ class Adapter(Network):
     def _features(
         self, named: NamedArrays, x: Array, context: NamedArrays | None, blocks: range
     ) -> Array:
-        if not blocks:
+        if self.is_applied or not blocks:
             return x
         z = self._flat(weighted_tokens(named, x))
         along = self._linear(z, named[DIRECTIONS]) * named[SHARES]

@@ -110,7 +110,9 @@ class FewShotFamily:
         return inputs(episode.support), inputs(episode.queries)
 
     def network(self, ways: int) -> Network:
-        """Kept, because TensorFlow compiles anew once the network that it saw has been freed."""
         shape = self.datasets[0].preprocessing.shape
-        network = network_for(self._spec.network, shape, ways, self._spec.method.adapt)
+        return self.kept(network_for(self._spec.network, shape, ways, self._spec.method.adapt))
+
+    def kept(self, network: Network) -> Network:
+        """TensorFlow compiles anew once the network that it saw has been freed."""
         return self._networks.setdefault(network, network)

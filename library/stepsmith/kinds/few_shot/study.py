@@ -99,7 +99,7 @@ class FewShotStudy(AdaptationStudy):
         numbers = self._task.ways**2 * self.family.queries[part]
         tasks = min(tasks, max(_MOST_LOGITS // numbers, 1))
         how = {"outputs": True, "keep": part == "test" and self._keeps_starts}
-        items = items_for(part, range(tasks), [spec.method.inner_steps], **how)
+        items = items_for(part, range(tasks), [spec.method.inner_steps], self._item_size, **how)
         found = list(executor.map("adapt", phi, items))
         answers = Answers.of(
             *(np.concatenate([x[name] for x in found]) for name in ("outputs", "outputs/nearness"))

@@ -1,6 +1,6 @@
 """Tune the probes on validation episodes, and test them."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from stepsmith.adaptation.study import Plan
 from stepsmith.adaptation.tuning import Tested
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.parts import Part
-from stepsmith.kinds.few_shot.backbone.family import FeatureFamily, Prepared
+from stepsmith.kinds.few_shot.backbone.family import FeatureFamily
 from stepsmith.kinds.few_shot.backbone.probes import PROBES, VIEWS, viewed
 from stepsmith.training.journal import Journal
 from stepsmith.training.study import StudyInputs
@@ -24,9 +24,9 @@ class ProbeBaselines:
     centre: Array | None = None
     """The mean features of the training images, if the job has those."""
 
-    def __init__(self, inputs: StudyInputs, family: FeatureFamily, prepared: Prepared) -> None:
+    def __init__(self, inputs: StudyInputs, family: FeatureFamily) -> None:
         self._spec, self._metric = inputs.spec, inputs.metric
-        self._family, self._prepared = family, prepared
+        self._family, self._viewed = family, lru_cache(maxsize=2)(self._view)
         self.work = {"probe": self._run}
 
     def plan(self, journal: Journal, name: str) -> Plan:
@@ -46,7 +46,9 @@ class ProbeBaselines:
 
     def _tuned_and_tested(self, journal: Journal, name: str) -> Tested:
         def runs(settings: dict[str, Any], part: Part, tasks: int) -> Runs:
-            items = items_for(part, range(tasks), [0], name=name, settings=settings)
+            items = items_for(
+                part, range(tasks), [0], self._family.tasks_in_an_item, name=name, settings=settings
+            )
             return runs_from(journal.run(name, "probe", {}, items, _EPISODE_COST * tasks), [0])[0]
 
         def best(options: list[dict[str, Any]]) -> dict[str, Any]:
@@ -57,6 +59,9 @@ class ProbeBaselines:
         chosen = best([view | {strength: values[0]} for view in self._views])
         chosen = best([chosen | {strength: value} for value in values])
         return chosen, runs(chosen, "test", self._spec.evaluation.tasks)
+
+    def _view(self, part: Part, view: str, centred: bool) -> Array:
+        return viewed(self._family.features(part), view, self.centre if centred else None)
 
     def _run(
         self,
@@ -69,11 +74,8 @@ class ProbeBaselines:
         settings: dict[str, Any],
     ) -> NamedArrays:
         """The rows that `Runner.run` would give."""
-        draws = [self._family.draw(part, index) for index in range(first, first + count)]
-        keys, places = np.unique([draw.keys for draw in draws], return_inverse=True)
-        centre, probe = self.centre if settings["centred"] else None, PROBES[name]
-        x = viewed(self._prepared.of(keys), settings["features"], centre)
-        support, queries = np.split(places, [draws[0].shots], 2)
+        support, queries = self._family.places(part, range(first, first + count))
+        x, probe = self._viewed(part, settings["features"], settings["centred"]), PROBES[name]
         logits = probe.logits(x[support], x[queries.reshape(count, -1)], settings[probe.strength])
         is_own = np.eye(queries.shape[1], dtype=bool).repeat(queries.shape[2], 0)
         wrong, loss = logits.argmax(-1) != is_own.argmax(-1), -log_softmax(logits, -1)[:, is_own]

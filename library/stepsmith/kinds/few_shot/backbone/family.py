@@ -14,6 +14,10 @@ from stepsmith.data.images.dataset import Dataset, Keys
 from stepsmith.kinds.few_shot.family import FewShotFamily
 from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
 from stepsmith.spec import JobSpec
+from stepsmith.spec.draft import clamp
+
+_IMAGES_IN_AN_ITEM, _MOST_TASKS_IN_AN_ITEM = 1600, 20
+"""Larger items no longer fit in the processor's cache."""
 
 
 @dataclass
@@ -36,6 +40,13 @@ class FeatureFamily(FewShotFamily):
     ) -> None:
         super().__init__(spec, task, datasets)
         self._prepared, self._has_fitted_start = prepared, True
+        images = task.ways * (task.shots + task.queries)
+        self.tasks_in_an_item = clamp(_IMAGES_IN_AN_ITEM // images, 1, _MOST_TASKS_IN_AN_ITEM)
+        self._keys = {
+            part: np.sort(np.concatenate([np.array([], str), *(x.keys for x in classes)]))
+            for part, classes in datasets[0].parts.items()
+        }
+        self._places: dict[tuple[Part, int], Array] = {}
 
     def random_start(self, rng: np.random.Generator) -> NamedArrays:
         fitted = self._prepared.start if self._has_fitted_start else {}
@@ -45,6 +56,19 @@ class FeatureFamily(FewShotFamily):
         family = super().untaught()
         family._has_fitted_start = False
         return family
+
+    def features(self, part: Part) -> Array:
+        """[images, tokens, width], of all the validation or test images."""
+        return self._prepared.of(self._keys[part])
+
+    def places(self, part: Part, tasks: range) -> list[Array]:
+        """Of the support images and of the queries in `features`, as [tasks, ways, images]."""
+        for index in tasks:
+            if (part, index) not in self._places:
+                keys = self.draw(part, index).keys
+                self._places[part, index] = np.searchsorted(self._keys[part], keys)
+        places = np.stack([self._places[part, index] for index in tasks])
+        return np.split(places, [self._task.shots], 2)
 
     def _examples(self, part: Part, index: int) -> tuple[Examples, Examples]:
         draw = self.draw(part, index)

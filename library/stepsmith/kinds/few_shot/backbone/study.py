@@ -7,7 +7,9 @@ from typing import cast
 import numpy as np
 
 from stepsmith.adaptation.networks.adapter import CENTRE
+from stepsmith.adaptation.runner import Runner
 from stepsmith.adaptation.study import Plan
+from stepsmith.adaptation.task import AdaptationFamily
 from stepsmith.backbones.features import Features, Wanted
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Executor
@@ -20,6 +22,7 @@ from stepsmith.formats.result import Result
 from stepsmith.kinds.few_shot.backbone.baselines import ProbeBaselines
 from stepsmith.kinds.few_shot.backbone.family import FeatureFamily, Prepared
 from stepsmith.kinds.few_shot.backbone.probes import PROBES, nearest_mean, unit
+from stepsmith.kinds.few_shot.backbone.runner import FeatureRunner
 from stepsmith.kinds.few_shot.backbone.start import fitted_start
 from stepsmith.kinds.few_shot.checks import judged_parts
 from stepsmith.kinds.few_shot.study import FewShotStudy
@@ -40,7 +43,7 @@ class BackboneStudy(FewShotStudy):
         self._prepared = Prepared()
         super().__init__(inputs)
         self._features = Features(inputs.resources, model.name, self._preprocessing)
-        self._probes = ProbeBaselines(inputs, self.family, self._prepared)
+        self._probes = ProbeBaselines(inputs, self.family)
         self.work = {**self.work, **self._features.work, **self._probes.work}
 
     def prepare(self, executor: Executor, on_progress: OnProgress) -> None:
@@ -73,6 +76,13 @@ class BackboneStudy(FewShotStudy):
                 "larger, upload them again: the backbone does better with more."
             )
 
+    @property
+    def _item_size(self) -> int:
+        return self.family.tasks_in_an_item
+
+    def _runner(self, spec: JobSpec, family: AdaptationFamily, inputs: StudyInputs) -> Runner:
+        return FeatureRunner(spec, cast(FeatureFamily, family), inputs.on_progress)
+
     def _family_for(self, spec: JobSpec, datasets: Sequence[Dataset]) -> FeatureFamily:
         return FeatureFamily(spec, self._task, datasets, self._prepared)
 
@@ -83,13 +93,12 @@ class BackboneStudy(FewShotStudy):
 
     def _accuracy_of(self, start: NamedArrays) -> float:
         """Of the nearest mean on an adapter's outputs, in the validation episodes."""
-        tasks = range(self._spec.outer.validation_tasks)
-        draws = [self.family.draw("validation", index) for index in tasks]
-        keys, places = np.unique([draw.keys for draw in draws], return_inverse=True)
-        network = self.family.network(self._task.ways)
-        x = unit(np.asarray(network.through_frozen(start, self._prepared.of(keys), {})))
-        right = []
-        for support, queries in zip(*np.split(places, [self._task.shots], 2), strict=True):
+        family, tasks = self.family, range(self._spec.outer.validation_tasks)
+        outputs = family.network(self._task.ways).through_frozen(
+            start, family.features("validation"), {}
+        )
+        x, right = unit(np.asarray(outputs)), []
+        for support, queries in zip(*family.places("validation", tasks), strict=True):
             answers = nearest_mean(x[support][None], x[queries], 1.0).argmax(-1)
             right.append(answers == np.arange(len(queries))[:, None])
         return float(np.mean(right))
