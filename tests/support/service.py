@@ -20,7 +20,12 @@ THREAD_COUNTS = (
     "OPENBLAS_NUM_THREADS",
     "OMP_NUM_THREADS",
 )
-SMALL_RUNS = dict.fromkeys(THREAD_COUNTS, "1") | {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
+_QUICK_XLA = (
+    "--xla_backend_optimization_level=0",
+    # XLA's older code generator takes a quarter of the time.
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true",
+)
+SMALL_RUNS = dict.fromkeys(THREAD_COUNTS, "1") | {"XLA_FLAGS": " ".join(_QUICK_XLA)}
 """For models that are too small to share out, in runs that end sooner than XLA optimises them."""
 FULL_XLA = {"XLA_FLAGS": ""}
 """XLA optimises as it does for users, which the tests otherwise do not wait for."""
