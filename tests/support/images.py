@@ -70,3 +70,21 @@ def smooth(number, side=48):
     """Blotches of colour, as a photograph has them."""
     coarse = np.random.default_rng(number).integers(0, 256, (6, 6, 3), np.uint8)
     return Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC)
+
+
+def photograph(label, number, side=64):
+    """A class's blotches, under light that differs from picture to picture as much as they do."""
+    rng = np.random.default_rng([zlib.crc32(label.encode()), number])
+    subject = np.asarray(smooth(zlib.crc32(label.encode()), side), float)
+    lit = (
+        0.5 * subject + rng.uniform(0, 110, 3) + 0.3 * np.asarray(smooth(rng.integers(2**32), side))
+    )
+    return lit.clip(0, 255).astype(np.uint8)
+
+
+def photograph_files(labels, examples=8, under="", side=64):
+    return {
+        f"{under}{label}/{number}.png": encoded(photograph(label, number, side))
+        for label in labels
+        for number in range(examples)
+    }
