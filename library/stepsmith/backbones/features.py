@@ -72,7 +72,7 @@ class Features:
         }
         sources = [_Source(*where, ledger) for where, ledger in ledgers.items()]
         computing = _Computing(executor, sources, on_progress)
-        log.info("The features of %d of %d images are kept from before", *computing.count())
+        log.info("Found saved features of %d of %d images", *computing.count())
         if any(ledger.has_work_left for ledger in ledgers.values()):
             computing.report()
             fetch(self._name, computing.report)
@@ -140,6 +140,8 @@ class _Computing:
                     lane.result()
             finally:
                 self._ending.set()
+        computed = sum(source.ledger.added for source in self._sources)
+        log.info("Computed %d images' features in %.0f s", computed, time.monotonic() - self._began)
 
     def _lane(self) -> None:
         for source in self._sources:

@@ -47,6 +47,8 @@ class Ledger:
         self._batch_seconds = 0.0
         self._lock = threading.Lock()
         self.found: dict[str, FeatureArray] = {}
+        self.added = 0
+        """How many of those this job computed."""
         self._look()
 
     @property
@@ -78,6 +80,7 @@ class Ledger:
         self._store.write(name, features_to_bytes(by_key))
         with self._lock:
             self._note(by_key)
+            self.added += len(by_key)
 
     def remove_spent_claims(self) -> None:
         """Once all features are found. Killed jobs leave their claims behind."""
