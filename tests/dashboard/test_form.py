@@ -19,7 +19,7 @@ from tests.support.browser import (
     skip_pause,
     submitted,
 )
-from tests.support.images import class_files, names, zipped
+from tests.support.images import class_files, encoded, names, smooth, zipped
 from tests.support.specs import few_shot
 from tests.support.store import change
 
@@ -295,3 +295,25 @@ def test_a_sweep_is_started_from_the_form(page, http):
     page.get_by_label("Sweep over several values").uncheck()
     spec = submitted(page, http)["spec"]
     assert (spec["seed"], spec["model"]["hidden_sizes"], spec["outer"]["steps"]) == (4, [8, 8], 100)
+
+
+def test_photographs_get_the_backbone_and_each_model_brings_its_own_defaults(page, http):
+    dataset = upload(http, {f"{n % 2}/{n}.png": encoded(smooth(n, 64)) for n in range(20)})
+    page.goto(f"{http.base_url}/#/datasets/{dataset}")
+    expect(page.get_by_text("by default, dinov2-small sees them at 224×224")).to_be_visible()
+    open_form(page, http, f"?dataset={dataset}")
+    assert screen(page)["model.kind"]["default"] == "backbone"
+    assert not {"task.shift", "task.mirrors", "method.adapt", "model.filters"} & screen(page).keys()
+    choose(page, "model.kind", "conv4")
+    assert {"task.shift", "task.mirrors", "method.adapt", "model.filters"} <= screen(page).keys()
+    edit(page, "outer.steps", "77")
+    first = submitted(page, http)
+
+    open_form(page, http, f"?from={first['id']}")
+    as_it_ran = typed_on(page)
+    choose(page, "model.kind", "backbone")
+    choose(page, "model.kind", "conv4")
+    assert typed_on(page) == as_it_ran
+    choose(page, "model.kind", "backbone")
+    plain = {"task": {"kind": "few_shot", "dataset": dataset}, "outer": {"steps": 77}}
+    assert submitted(page, http)["spec"] == http.post("/specs/check", json=plain).json()["spec"]

@@ -62,6 +62,9 @@ def test_from_an_archive_to_a_verdict_and_a_download(page, tmp_path):
             ).to_be_visible()
         expect(page.locator("svg.interval")).to_have_count(1)
         expect(page.locator(".episode img").last).to_have_js_property("naturalWidth", 12)
+        auroc = page.get_by_role("row", name="AUROC").get_by_role("cell").last.inner_text()
+        calibration = running.get(job_id, "/result").json()["calibration"]
+        assert float(auroc) == pytest.approx(calibration["auroc"], abs=0.006)
         page.get_by_text("Log", exact=True).click()
         expect(page.get_by_text("Training from step 0 to 30")).to_be_visible()
         fits_a_phone(page)

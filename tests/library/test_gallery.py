@@ -47,7 +47,7 @@ def made_up(ways, shots, queries, loss):
 def test_large_episodes_are_cut_short_and_turned_classes_say_how_they_are_turned():
     gallery, draw, classes = made_up(100, 50, 15, loss=1.0)
     assert (gallery.ways, gallery.shots, gallery.queries) == (100, 50, 15)
-    assert len(gallery.model_dump_json()) < 60_000
+    assert len(gallery.model_dump_json()) < 80_000
     episode, support = gallery.episodes[0], draw.episode().support
     assert (len(episode.classes), episode.right) == (10, 15)
     assert len({each.label.turns for each in episode.classes}) > 1

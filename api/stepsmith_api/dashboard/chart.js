@@ -79,7 +79,7 @@ export function chart(title, signal, { across = "step", onZoom } = {}) {
       scales: { x: { time: false }, y: isLog ? { distr: 3, range: paddedLogRange } : {} },
       axes: [
         { ...axis, size: 32, space: 80, incrs: WHOLE_STEPS, values: labels(count) },
-        { ...axis, size: 68, values: labels(figure), ...(isLog ? LOG_TICKS : {}) },
+        { ...axis, size: 80, values: labels(figure), ...(isLog ? LOG_TICKS : {}) },
       ],
       series: [
         { label: across },

@@ -14,7 +14,7 @@ export function galleryCard(gallery, dataset) {
       h("button", { "aria-pressed": String(n === chosen), onclick: () => ((chosen = n), redraw()) }, `Episode ${n + 1}`);
     return card(
       null,
-      row(h("h2", {}, "Test episodes"), hasPictures && gallery.episodes.map(choice)),
+      row(h("h2", {}, "Test episodes"), hasPictures && row(gallery.episodes.map(choice))),
       failure && trouble(failure, () => check(gallery.episodes[chosen].classes[0].support[0])),
       hasPictures && episode(gallery, gallery.episodes[chosen], picture),
     );

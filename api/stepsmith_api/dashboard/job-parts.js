@@ -16,8 +16,10 @@ export function describeTask(task) {
   return [task.kind, data, columns, episode].filter(Boolean).join(" · ");
 }
 
+export const modelOf = ({ task, model }) => task.kind === "few_shot" && (model.name ?? model.kind);
+
 export const describe = (job) =>
-  [describeTask(job.spec.task), job.spec.method.kind, sweptValues(job)].filter(Boolean).join(" · ");
+  [describeTask(job.spec.task), modelOf(job.spec), job.spec.method.kind, sweptValues(job)].filter(Boolean).join(" · ");
 
 /** A bar for any features, then for the training, and then for the evaluation. */
 export function progress(job) {

@@ -2,7 +2,7 @@
 
 import { chart } from "./chart.js";
 import { badge, card, folded, h, notice, small, table } from "./dom.js";
-import { count, figure, words } from "./format.js";
+import { count, figure, score, words } from "./format.js";
 import { galleryCard } from "./gallery.js";
 import { predictionsCard } from "./predictions.js";
 
@@ -14,6 +14,7 @@ export function resultCards(result, dataset, signal) {
     long && card("At ten times the horizon", comparison(long, result.tables[1], direction)),
     predictionsCard(result),
     galleryCard(result.gallery, dataset),
+    result.calibration && calibrationCard(result.calibration),
     card("Within a task", h("div", { class: "grid" }, innerCharts(result, signal))),
     result.details && folded("Every test run", runs([...result.details, ...(long?.details ?? [])])),
   ];
@@ -49,6 +50,23 @@ function interval({ difference: { mean, low, high }, verdict }, scale) {
     h("line", { class: "zero", x1: "50%", x2: "50%", y1: -8, y2: 34 }),
     h("line", { class: "span", x1: x(low), x2: x(high), y1: 13, y2: 13 }),
     h("circle", { cx: x(mean), cy: 13, r: 4.5 }),
+  );
+}
+
+function calibrationCard(found) {
+  const share = (value) => score("accuracy", value), points = (value) => `${(100 * value).toFixed(1)} points`;
+  const rows = [
+    ["Mean probability of φ's answers", share(found.confidence)],
+    ["Its mean gap from the accuracy (the calibration error)", points(found.calibration_error)],
+    [`That gap without the temperature of ${figure(found.temperature.toPrecision(3))}`, points(found.uncalibrated_error)],
+    ["Pictures of other classes that get “none of these”", share(found.outsiders_refused)],
+    ["Pictures that belong and get it too", share(found.members_refused)],
+    ["How well the two are told apart (AUROC; 0.5 is chance)", found.auroc.toFixed(2)],
+  ];
+  return card(
+    "Probabilities and “none of these”",
+    table(rows, { "On the test episodes": ([name]) => name, "": ([, value]) => value }),
+    small("The temperature and the threshold were chosen on validation episodes. φ answers “none of these” only when it is asked to."),
   );
 }
 

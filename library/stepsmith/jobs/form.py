@@ -38,11 +38,27 @@ def form_fields(specs: Sequence[dict[str, Any]], resources: Resources) -> list[F
     """For one spec as it was written, or for all those of a sweep."""
     described: dict[str, FormField] = {}
     for given in specs:
-        for field in _job_fields(*_filled_in(given, resources)):
+        for field in _open_fields(given, resources):
             first = described.setdefault(field.path, field)
             if not field.is_known or field.value != first.value:
                 first.is_known, first.value = False, None
     return list(described.values())
+
+
+def _open_fields(given: dict[str, Any], resources: Resources) -> Iterator[FormField]:
+    """A field that leaves no choice is shown only if it is given, as it may then be wrong."""
+    spec, is_complete = _filled_in(given, resources)
+    recipe = _recipe_of(spec)
+    fixed = recipe.fixed_fields(spec) if recipe else set()
+    for field in _job_fields(spec, is_complete):
+        section, _, name = field.path.partition(".")
+        if field.path not in fixed or name in _section_of(given, section):
+            yield field
+
+
+def _recipe_of(spec: dict[str, Any]) -> Recipe | None:
+    kind = _section_of(spec, "task").get("kind")
+    return KINDS.get(kind) if isinstance(kind, str) else None
 
 
 def _filled_in(given: dict[str, Any], resources: Resources) -> tuple[dict[str, Any], bool]:
@@ -78,9 +94,7 @@ def _remove(spec: dict[str, Any], path: str) -> bool:
 
 
 def _job_fields(spec: dict[str, Any], is_complete: bool) -> Iterator[FormField]:
-    model, sections = job_model(), _sections()
-    kind = _section_of(spec, "task").get("kind")
-    recipe = KINDS.get(kind) if isinstance(kind, str) else None
+    model, sections, recipe = job_model(), _sections(), _recipe_of(spec)
     # A user's `family` brings its own models.
     may_have_model = (
         recipe and "keras" in recipe.own_models and "family" not in _section_of(spec, "task")

@@ -64,6 +64,10 @@ class Recipe(ABC):
         """What decides the validation and test tasks. Only jobs that agree in it are ranked."""
         return spec["task"]
 
+    def fixed_fields(self, spec: Mapping[str, Any]) -> set[str]:
+        """The paths that have no other valid value in such a spec, which a form need not offer."""
+        return set()
+
     def on_dataset(self, name: str) -> dict[str, Any]:
         """The fields of `task` that put a job on this dataset."""
         return {"dataset": name}

@@ -7,7 +7,10 @@ import { fromJson, valueOf, valuesOf } from "./values.js";
 export const isWithin = (path, section) => `${path}.`.startsWith(`${section}.`);
 
 export class Draft {
-  /** By path: the `text` on the screen, and the `value` that it stands for, or a sweep's `values`. */
+  /**
+   * By path: the `text` on the screen, and the `value` that it stands for, or a sweep's `values`.
+   * An entry that `comesWithModel` was only an earlier job's default for its kind of model.
+   */
   entries = {};
   /** By a choice such as "method.kind maml": the entries that it had when it was last left. */
   setAside = {};
@@ -23,13 +26,18 @@ export class Draft {
   }
 
   /** The entries of the start that is left come back when it does. */
-  startFrom({ name, spec }) {
+  startFrom({ name, spec, modelDefaults = {} }) {
     this.setAside[`start ${this.origin}`] = { ...this.entries };
     this.origin = name;
     const earlier = this.setAside[`start ${name}`];
-    if (!earlier) return this.#load(spec);
-    [this.entries, this.json] = [{}, null];
-    this.#restore(earlier);
+    if (earlier) {
+      [this.entries, this.json] = [{}, null];
+      return this.#restore(earlier);
+    }
+    this.#load(spec);
+    for (const [path, value] of Object.entries(modelDefaults)) {
+      if (this.entries[path]?.text === plain(value)) this.entries[path].comesWithModel = true;
+    }
   }
 
   /** Replace the entries by those of a spec. What is swept stays, unless the spec sets it. */
@@ -62,7 +70,8 @@ export class Draft {
    * What was typed under the default kind, which is `fallback`, also belongs to that kind by name.
    */
   choose({ path, is_text, decides }, text, fallback) {
-    const decided = Object.entries(this.entries).filter(([other]) => decides.some((section) => isWithin(other, section)));
+    const isDecided = ([other, entry]) => decides.some((section) => isWithin(other, section)) || (path === "model.kind" && entry.comesWithModel);
+    const decided = Object.entries(this.entries).filter(isDecided);
     const names = [this.entries[path]?.text ?? "", ...(fallback && decided.length ? [fallback] : [])];
     for (const name of names) this.setAside[`${path} ${name}`] = Object.fromEntries(decided);
     for (const [other] of decided) delete this.entries[other];

@@ -1,24 +1,26 @@
 // The page of a dataset of images.
 
-import { card, code, h, notice, small, table } from "../dom.js";
+import { card, code, facts, h, notice, small, table } from "../dom.js";
 import { count } from "../format.js";
+import { modelOf } from "../job-parts.js";
 import { call, post } from "../server.js";
 import { defaultJobOn } from "./new-job.js";
 
 const MOST_SKIPPED_SHOWN = 500;
 
 export async function showImages(dataset, show) {
-  const { id } = dataset, objections = await objectionsTo(defaultJobOn(dataset));
-  const { height, width, channels } = dataset.preprocessing;
+  const { id } = dataset, { spec, objections } = await checked(defaultJobOn(dataset));
+  const colour = dataset.preprocessing.channels === 1 ? "grey" : "colour";
+  const seen = spec && `by default, ${modelOf(spec)} sees them at ${spec.task.image_size}×${spec.task.image_size}`;
   const parts = table(Object.entries(dataset.splits), {
-    Part: ([part]) => part,
-    Classes: ([, facts]) => count(facts.classes),
-    Images: ([, facts]) => count(facts.examples),
-    "Smallest class": ([, facts]) => `${facts.smallest_class} (${facts.smallest_class_examples})`,
+    Part: ([name]) => name,
+    Classes: ([, part]) => count(part.classes),
+    Images: ([, part]) => count(part.examples),
+    "Smallest class": ([, part]) => `${part.smallest_class} (${part.smallest_class_examples})`,
   });
   const draw = (samples) =>
     show(
-      small(code(id), ` · ${count(dataset.examples)} images of ${count(dataset.classes)} classes · a network sees ${width}×${height}, in ${channels === 1 ? "grey" : "colour"}`),
+      small(facts(code(id), `${count(dataset.examples)} ${colour} images of ${count(dataset.classes)} classes`, seen)),
       objections.length > 0 &&
         notice("queued", "A default job on this dataset would be refused.", objections.map(({ field, message }) => small(`${field}: ${message}`))),
       card("Split", parts, small(dataset.unseen_classes ? "Each part has classes of its own." : "The parts hold different images of the same classes.")),
@@ -28,12 +30,12 @@ export async function showImages(dataset, show) {
   if (!dataset.built_in) draw((await call(`/datasets/${id}/samples`)).items);
 }
 
-const objectionsTo = (spec) =>
-  post("/specs/check", spec).then(
-    () => [],
+const checked = (given) =>
+  post("/specs/check", given).then(
+    ({ spec }) => ({ spec, objections: [] }),
     (error) => {
       if (!error.problem?.errors?.length) throw error;
-      return error.problem.errors;
+      return { objections: error.problem.errors };
     },
   );
 

@@ -4,6 +4,7 @@ import { card, folded, h, row, small } from "../dom.js";
 import { Checker } from "../form/checker.js";
 import { Draft } from "../form/draft.js";
 import { fieldOf, fieldsets, inputId, shownFields } from "../form/fields.js";
+import { flattened } from "../format.js";
 import { call, post } from "../server.js";
 
 const FIRST_EXAMPLE = "stores-table";
@@ -103,7 +104,15 @@ async function ownStart(query, examples, datasets) {
   const { spec } = await call(`/jobs/${encodeURIComponent(query.get("from"))}`);
   // It repeats a horizon, and would have to be changed with it.
   if ("horizon" in spec.task) delete spec.method.inner_steps;
-  return { name: "", label: "the earlier job", spec };
+  return { name: "", label: "the earlier job", spec, modelDefaults: spec.task.kind === "few_shot" ? await modelDefaults(spec) : {} };
+}
+
+/** By path, the defaults that go with a few-shot job's episodes, model and method. Another model has others. */
+async function modelDefaults({ task: { kind, dataset, split, ways, shots, queries }, model, method }) {
+  const chosen = { task: { kind, dataset, split, ways, shots, queries }, model: { kind: model.kind }, method: { kind: method.kind } };
+  const { spec } = await post("/specs/check", chosen).catch(() => ({ spec: {} })); // The form's own check names the cause.
+  const given = flattened(chosen);
+  return Object.fromEntries(Object.entries(flattened(spec)).filter(([path]) => !(path in given)));
 }
 
 /** A draft belongs to its entry in the browser's history, so Back and a reload find it again. */

@@ -10,7 +10,7 @@ from stepsmith.formats.result import ClassLabel, Gallery, ShownClass, ShownEpiso
 from stepsmith.kinds.few_shot.episodes import Draw
 
 # Classes and images are drawn in a random order, so the first ones are a fair sample.
-_EPISODES, _CLASSES, _SUPPORT, _QUERIES = 3, 10, 5, 5
+_EPISODES, _CLASSES, _SUPPORT, _QUERIES = 3, 10, 5, 8
 _LONGEST_NAME = 200
 
 

@@ -12,7 +12,7 @@ from stepsmith.kinds.few_shot.backbone.memory import backbone_bytes
 from stepsmith.kinds.few_shot.checks import few_shot_problems
 from stepsmith.kinds.few_shot.defaults import fill_in_few_shot
 from stepsmith.kinds.few_shot.sources import preprocessing_for, sources_of
-from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
+from stepsmith.kinds.few_shot.spec import AUGMENTATIONS, FewShotTaskSpec
 from stepsmith.resources.base import Resources
 from stepsmith.resources.naming import earlier_weights
 from stepsmith.spec.draft import Draft
@@ -70,6 +70,11 @@ class FewShotRecipe(AdaptationRecipe):
 
     def scored(self, spec: Mapping[str, Any], seeds: Sequence[int]) -> Any:
         return {name: spec["task"][name] for name in SCORED_FIELDS}
+
+    def fixed_fields(self, spec: Mapping[str, Any]) -> set[str]:
+        if Draft(spec).peek("model", "kind") != "backbone":
+            return set()
+        return {"method.adapt", *(f"task.{x}" for x in (*AUGMENTATIONS, "rotations", "mirrors"))}
 
     def renamed(self, task: Mapping[str, Any], rename: Callable[[str], str]) -> dict[str, Any]:
         renamed = super().renamed(task, rename)
