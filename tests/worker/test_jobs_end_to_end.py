@@ -20,8 +20,14 @@ from tests.support.specs import DIVERGING, few_shot, optimizer
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with service(environment(tmp_path_factory.mktemp("service"))) as started:
+def backbone_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("backbones")
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory, backbone_dir):
+    env = environment(tmp_path_factory.mktemp("service"), backbone_dir=backbone_dir)
+    with service(env) as started:
         yield started
 
 
@@ -118,6 +124,15 @@ def test_a_job_without_its_data_says_which_files_to_put_where(running):
     job = running.wait_for_end(running.submit(few_shot(task={"dataset": "omniglot"})))
     assert job["error"]["code"] == "dataset_unavailable"
     assert "images_background.zip and images_evaluation.zip" in job["error"]["message"]
+
+
+def test_a_job_whose_backbone_is_damaged_names_the_file_and_is_not_retried(running, backbone_dir):
+    (file := backbone_dir / "dinov2-base" / "model.safetensors").parent.mkdir()
+    file.write_bytes(b"cut short")
+    model = {"kind": "backbone", "name": "dinov2-base"}
+    job = running.wait_for_end(running.submit(few_shot() | {"model": model}))
+    assert (job["error"]["code"], job["attempt"]) == ("backbone_unavailable", 1)
+    assert job["error"]["message"].startswith(f"{file} is cut short")
 
 
 def assert_points_arrive_while_it_runs(running, job_id):
