@@ -80,7 +80,9 @@ class AdaptationTask(NamedTuple):
 
     def objective(self, params: Sequence[Array]) -> tuple[Array, NamedArrays]:
         scores = self.score(params)
-        return scores["loss"], {} if self._is_regression else {"accuracy": scores["accuracy"]}
+        reported = {START + name: x for name, x in self.network.statistics(self.fixed).items()}
+        reported |= {} if self._is_regression else {"accuracy": scores["accuracy"]}
+        return scores["loss"], reported
 
     def outputs(self, params: Sequence[Array]) -> Array:
         return self.network.logits(params, self.queries.images, self.context(params))

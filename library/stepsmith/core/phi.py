@@ -11,6 +11,10 @@ START = "start/"
 """What the names of θ₀'s tensors begin with."""
 CONSTANT = "constant/"
 """And those of tensors that a weights file holds beside φ, which the outer steps do not change."""
+SCAFFOLD = "scaffold/"
+"""And those of tensors that only help φ to train. A weights file leaves them out."""
+RUNNING = "/running_"
+"""This is in the name of a tensor that follows a mean over the training tasks, not a gradient."""
 
 
 def start_of(phi: NamedArrays) -> NamedArrays:
@@ -23,6 +27,10 @@ def under(prefix: str, phi: NamedArrays) -> NamedArrays:
 
 def without(prefix: str, phi: NamedArrays) -> NamedArrays:
     return {name: value for name, value in phi.items() if not name.startswith(prefix)}
+
+
+def trainable(phi: NamedArrays) -> NamedArrays:
+    return {name: value for name, value in phi.items() if RUNNING not in name}
 
 
 def first_phi(rule: Rule, seed: int, family: TaskFamily | None = None) -> NamedArrays:

@@ -20,7 +20,12 @@ def _from_0_1_0(spec: dict[str, Any]) -> dict[str, Any]:
         added = {"second_order_gates": True, "max_gradient_norm": None, "step_bias_scale": 1.0}
         spec = spec | {"method": spec["method"] | added}
     if "ways" in spec["task"]:
-        spec = spec | {"task": spec["task"] | {"max_images": None}}
+        unset = dict.fromkeys(["max_images", "train_image_size"])
+        off = dict.fromkeys(["crop", "colour_jitter", "class_loss"], 0.0)
+        spec = spec | {"task": spec["task"] | unset | off}
+    if (spec.get("model") or {}).get("kind") == "conv4":
+        plain = {"global_pooling": False, "running_statistics": False}
+        spec = spec | {"model": spec["model"] | plain}
     if "workloads" in spec["task"]:
         spec = spec | {"task": _with_workloads_of_0_1_0(spec["task"])}
     return spec

@@ -44,6 +44,10 @@ class Conv4Spec(_Network):
     """One number for all blocks, or one for each."""
     pooling: Literal["ceil", "floor"] = "ceil"
     """`floor` drops the last row and column of an odd side, as the published network does."""
+    global_pooling: bool = False
+    """Whether the head reads each of the last filters' mean over the image, and not every place."""
+    running_statistics: bool = False
+    """Whether frozen blocks keep `batch` statistics from training, and ignore the support set's."""
 
     def blocks(self, image_shape: Shape) -> list[Block]:
         height, width, channels = image_shape
@@ -55,6 +59,8 @@ class Conv4Spec(_Network):
                 height, width = halved(height / 2), halved(width / 2)
             blocks.append(Block((3, 3, channels, filters), places, height * width * filters))
             channels = filters
+        if self.global_pooling:
+            blocks[-1] = blocks[-1]._replace(outputs=channels)
         return blocks
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from stepsmith.core.arrays import NamedArrays
+from stepsmith.core.phi import trainable
 from stepsmith.core.runtime import fastest, tf
 from stepsmith.core.task import Task
 from stepsmith.core.unroll import Carry, Unroll
@@ -35,6 +36,7 @@ class Backprop:
 def differentiated(
     unroll: Unroll, phi: NamedArrays, task: Task, carry: Carry | None, steps: int
 ) -> tuple[Estimate, Carry]:
+    phi = trainable(phi)
     with tf.GradientTape() as tape:
         tape.watch(phi)
         if carry is None:  # θ₀ may be part of φ, so the start belongs under the tape

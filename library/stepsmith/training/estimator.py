@@ -9,6 +9,7 @@ class Estimate(NamedTuple):
     objective: Array
     gradients: NamedArrays
     reported: NamedArrays
+    """Points for the curves. One with the name of a tensor of φ is what that tensor follows."""
 
 
 class Estimator(Protocol):

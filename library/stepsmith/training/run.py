@@ -12,7 +12,7 @@ import numpy as np
 
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Threads
-from stepsmith.core.phi import CONSTANT, without
+from stepsmith.core.phi import CONSTANT, SCAFFOLD, without
 from stepsmith.core.progress import time_left
 from stepsmith.core.runtime import device_name, tf
 from stepsmith.errors import DivergedError
@@ -185,7 +185,7 @@ class Run:
             step=chosen.step,
             versions=_VERSIONS,
         )
-        arrays = chosen.phi | self._constants | self._calibration
+        arrays = without(SCAFFOLD, chosen.phi) | self._constants | self._calibration
         return Weights({name: np.asarray(x) for name, x in arrays.items()}, self._header, metadata)
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.executor import Executor
-from stepsmith.core.phi import CONSTANT, START, first_phi, without
+from stepsmith.core.phi import CONSTANT, START, first_phi, trainable, without
 from stepsmith.core.rule import Signal
 from stepsmith.core.runtime import compiled_step, tf, xp
 from stepsmith.formats.checkpoint import TrainingState
@@ -21,6 +21,8 @@ from stepsmith.training.estimator import Estimate
 from stepsmith.training.study import Study
 
 log = logging.getLogger(__name__)
+
+_RUNNING_RATE = 0.03
 
 
 class Step(NamedTuple):
@@ -57,7 +59,8 @@ class Trainer:
             learned = without(CONSTANT, earlier.phi)
             phi |= {k: v for k, v in learned.items() if keeps_rule or k.startswith(START)}
         phi = {name: tf.constant(phi[name], tf.float32) for name in sorted(phi)}
-        return TrainingState(0, phi, self._outer_rule.initial_state(xp, list(phi.values())))
+        outer_state = self._outer_rule.initial_state(xp, list(trainable(phi).values()))
+        return TrainingState(0, phi, outer_state)
 
     def step(self, state: TrainingState) -> Step:
         step = state.step + 1
@@ -76,7 +79,7 @@ class Trainer:
     def _apply_estimate(
         self, phi: NamedArrays, outer_state: NamedArrays, estimates: list[Estimate], t: Array
     ) -> tuple[NamedArrays, NamedArrays, NamedArrays, Array]:
-        outer, names = self._spec.outer, sorted(phi)
+        outer, names = self._spec.outer, sorted(trainable(phi))
         estimate = tf.nest.map_structure(lambda *each: tf.add_n(each) / len(each), *estimates)
         gradients = [estimate.gradients[name] for name in names]
         norm = tf.linalg.global_norm(gradients)
@@ -88,5 +91,8 @@ class Trainer:
         )
         loss = tf.exp(estimate.objective) if self._family.objective_is_log else estimate.objective
         points = {"loss": loss, "gradient_norm": norm, **estimate.reported}
+        rate, followed = tf.maximum(1 / t, _RUNNING_RATE), sorted(phi.keys() & points.keys())
+        running = {name: phi[name] + rate * (points.pop(name) - phi[name]) for name in followed}
         largest_weight = tf.reduce_max([tf.reduce_max(tf.abs(value)) for value in values])
-        return dict(zip(names, values, strict=True)), outer_state, points, largest_weight
+        phi = phi | running | dict(zip(names, values, strict=True))
+        return phi, outer_state, points, largest_weight

@@ -18,5 +18,6 @@ def network_for(
         return Adapter(blocks, classes, model.norm, model.head, len(blocks), tokens)
     shared = blocks, classes, model.norm, model.head, frozen_blocks(adapt, len(blocks))
     if isinstance(model, Conv4Spec):
-        return Conv4(*shared, padding="SAME" if model.pooling == "ceil" else "VALID")
+        padding = "SAME" if model.pooling == "ceil" else "VALID"
+        return Conv4(*shared, padding, model.global_pooling, model.running_statistics)
     return Mlp(*shared)

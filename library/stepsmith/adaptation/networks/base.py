@@ -44,6 +44,13 @@ class Network(ABC):
     def _pool(self, x: Array) -> Array:
         return x
 
+    def statistics(self, fixed: NamedArrays) -> NamedArrays:
+        """What θ₀'s running statistics follow, by their names."""
+        return {}
+
+    def _stored_context(self, start: NamedArrays) -> NamedArrays:
+        return {}
+
     @cached_property
     def shapes(self) -> dict[str, Shape]:
         return self._shapes_from(0)
@@ -91,7 +98,7 @@ class Network(ABC):
         self, start: NamedArrays, support: Array, labels: Array
     ) -> tuple[list[Array], Array, NamedArrays]:
         """θ₀, the support set as the frozen blocks leave it, and the fixed context."""
-        fixed: NamedArrays = {}
+        fixed = self._stored_context(start)
         x = self.through_frozen(start, support, fixed)
         head = {name: tf.zeros(self.shapes[name], x.dtype) for name in HEAD}
         if self.head in FROM_CLASS_MEANS:

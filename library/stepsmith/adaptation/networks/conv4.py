@@ -3,14 +3,46 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from stepsmith.adaptation.networks.base import NORM_EPSILON, Network
 from stepsmith.core.arrays import Array, NamedArrays
+from stepsmith.core.phi import RUNNING
 from stepsmith.core.runtime import is_tracing_for_xla, tf
 
 
 @dataclass(frozen=True)
 class Conv4(Network):
     padding: str
+    global_pooling: bool = False
+    running_statistics: bool = False
+
+    def random_start(self, rng: np.random.Generator) -> NamedArrays:
+        start = super().random_start(rng)
+        for block, (mean, variance) in self._running_names.items():
+            start[mean] = np.zeros(self.blocks[block].kernel[-1], np.float32)
+            start[variance] = start[mean] + 1
+        return start
+
+    def statistics(self, fixed: NamedArrays) -> NamedArrays:
+        return {
+            name: moment
+            for block, names in self._running_names.items()
+            for name, moment in zip(names, fixed[f"moments{block}"], strict=True)
+        }
+
+    def _stored_context(self, start: NamedArrays) -> NamedArrays:
+        """A training step is given no running statistics, and so takes its support set's."""
+        return {
+            f"moments{block}": (start[mean], start[variance])
+            for block, (mean, variance) in self._running_names.items()
+            if mean in start
+        }
+
+    @property
+    def _running_names(self) -> dict[int, tuple[str, str]]:
+        blocks = range(self.frozen if self.running_statistics else 0)
+        return {n: (f"block{n}{RUNNING}mean", f"block{n}{RUNNING}variance") for n in blocks}
 
     def _linear(self, x: Array, kernel: Array) -> Array:
         return tf.nn.conv2d(x, kernel, 1, "SAME")
@@ -21,6 +53,9 @@ class Conv4(Network):
         if is_tracing_for_xla():
             return _pooled_by_maxima(x, self.padding)
         return tf.nn.max_pool2d(x, 2, 2, self.padding)
+
+    def _flat(self, x: Array) -> Array:
+        return tf.reduce_mean(x, [1, 2]) if self.global_pooling else super()._flat(x)
 
     def _batch_norm_block(
         self,

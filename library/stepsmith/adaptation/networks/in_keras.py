@@ -46,7 +46,8 @@ def _layers(
     for block in range(len(network.blocks)):
         yield from _block(network, block, tensors, context)
         yield keras.layers.ReLU(), []
-    yield keras.layers.Flatten(), []
+    is_averaged = isinstance(network, Conv4) and network.global_pooling
+    yield keras.layers.GlobalAveragePooling2D() if is_averaged else keras.layers.Flatten(), []
     yield from head_layers(network, tensors, context, last)
 
 

@@ -33,6 +33,14 @@ def few_shot_problems(
         yield Problem("model.head", "should be class_means or cosine, as prototypes takes no steps")
     if task.flip and any(choice.mirrors for choice in task.choices):
         yield Problem("task.flip", "keeps a mirrored image in its class; set mirrors to false")
+    if task.train_image_size and not getattr(spec.model, "global_pooling", False):
+        yield Problem("task.train_image_size", "needs a conv4 model with global_pooling")
+    if getattr(spec.model, "running_statistics", False) and spec.network.norm != "batch":
+        yield Problem("model.running_statistics", "needs model.norm to be batch")
+    if (task.train_image_size or 0) > task.image_size:
+        yield Problem("task.train_image_size", f"is more than the image_size of {task.image_size}")
+    if task.class_loss and (spec.network.head != "cosine" or isinstance(spec.model, BackboneSpec)):
+        yield Problem("task.class_loss", "needs a conv4 or mlp model with the cosine head")
     sources = sources_of(task, resources)
     if isinstance(spec.model, BackboneSpec):
         yield from _backbone_problems(spec, task, sources)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,8 @@ class Form(NamedTuple):
     images: Pixels
     turns: int
     keys: Keys
+    place: int
+    """The form's own place in its pool."""
 
 
 class Draw(NamedTuple):
@@ -70,11 +73,12 @@ class ClassPool:
         self, classes: Sequence[ImageClass], rotations: bool, mirrors: bool = False
     ) -> None:
         groups: dict[tuple[str, int, int], list[Form]] = defaultdict(list)
+        places = count()
         for number, each in enumerate(classes):
             for step in (1, -1) if mirrors else (1,):
                 for turns in range(4 if rotations else 1):
                     view = np.rot90(each.images[:, :, ::step], turns, axes=(1, 2))
-                    form = Form(number, view, turns, each.keys)
+                    form = Form(number, view, turns, each.keys, next(places))
                     groups[each.group or each.name, step, turns].append(form)
         self._groups = list(groups.values())
         self._forms = [form for group in self._groups for form in group]

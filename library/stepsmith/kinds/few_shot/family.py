@@ -19,10 +19,12 @@ from stepsmith.adaptation.task import (
 from stepsmith.core.arrays import NamedArrays, Shape
 from stepsmith.core.parts import Part
 from stepsmith.core.randomness import generator
+from stepsmith.core.task import Task
 from stepsmith.data.images.dataset import Dataset
 from stepsmith.data.images.preprocessing import network_inputs
 from stepsmith.errors import InputError
 from stepsmith.kinds.few_shot.augmentation import augmented
+from stepsmith.kinds.few_shot.class_loss import WithClassLoss, first_vectors
 from stepsmith.kinds.few_shot.episodes import ClassPool, Draw, Episode, Labelled
 from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
 from stepsmith.spec import JobSpec
@@ -68,7 +70,10 @@ class FewShotFamily:
         self.shapes: Sequence[Shape] = rule_shapes(self.network(task.ways))
 
     def random_start(self, rng: np.random.Generator) -> NamedArrays:
-        return random_start(self.network(self._task.ways), rng)
+        start = random_start(network := self.network(self._task.ways), rng)
+        if self._task.class_loss:
+            start |= first_vectors(network, sum(map(len, self._training)), rng)
+        return start
 
     def untaught(self) -> Self:
         family = copy.copy(self)
@@ -95,6 +100,14 @@ class FewShotFamily:
         batches = support_batches(self._spec, examples, index if part == "train" else 0)
         network = self.network(examples // self._task.shots)
         return AdaptationTask(network, support, batches, queries, fixed={})
+
+    def training_task(self, index: int) -> Task:
+        episode = self.sample("train", index)
+        if not self._task.class_loss:
+            return episode
+        earlier = sum(map(len, self._training[: index % len(self._training)]))
+        places = np.array([form.place for form in self.draw("train", index).forms], np.int32)
+        return WithClassLoss(episode, earlier + places, self._task.class_loss)
 
     def _examples(self, part: Part, index: int) -> tuple[Examples, Examples]:
         """The support set and the queries, as the network takes them."""

@@ -28,6 +28,8 @@ SCORED_FIELDS = ("kind", "dataset", "split", "ways", "shots", "queries")
 
 The others change only how φ trains, or what it sees of an image.
 """
+_BYTES_OF_A_WEIGHT = 32
+"""With its gradient, the outer optimizer's state, and the best φ's copy."""
 
 
 class FewShotRecipe(AdaptationRecipe):
@@ -61,11 +63,15 @@ class FewShotRecipe(AdaptationRecipe):
         sizes = Sizes(
             shape, task.ways, task.shots, task.queries, task.train_ways, task.train_queries
         )
-        images = sum(each.facts.examples for each in sources_of(task, resources))
+        sources = sources_of(task, resources)
+        images = sum(each.facts.examples for each in sources)
         if isinstance(spec.model, BackboneSpec):
             held = backbone_bytes(spec.model, images, task.max_images)
         else:
             held = images * math.prod(shape)
+        if task.class_loss:
+            vectors = sum(each.training_classes for each in sources)
+            held += _BYTES_OF_A_WEIGHT * vectors * spec.network.blocks(shape)[-1].outputs
         return held + task_bytes(spec, sizes, resources.cores)
 
     def scored(self, spec: Mapping[str, Any], seeds: Sequence[int]) -> Any:

@@ -8,7 +8,7 @@ from stepsmith.data.images.catalog import STANDARD
 from stepsmith.data.images.viewing import LARGEST_SIDE
 from stepsmith.spec.base import Count, Integer, Name, Number, Section, TaskSpec, or_alone
 
-AUGMENTATIONS = ("shift", "distortion", "flip")
+AUGMENTATIONS = ("shift", "distortion", "flip", "crop", "colour_jitter", "train_image_size")
 """The fields that change training images at random."""
 
 
@@ -49,6 +49,14 @@ class FewShotTaskSpec(DatasetChoice, TaskSpec):
     """Training images are turned, sheared and stretched by up to this much."""
     flip: bool = False
     """Whether half of the training images are mirrored, and keep their class."""
+    crop: Number = Field(0.0, ge=0, le=0.9)
+    """Training images lose up to this share of their side, and what is left fills the frame."""
+    colour_jitter: Number = Field(0.0, ge=0, le=0.9)
+    """Training images change by up to this share in brightness, contrast and saturation."""
+    train_image_size: Integer | None = Field(None, ge=4, le=LARGEST_SIDE)
+    """A smaller side for training images, which is faster. It needs `model.global_pooling`."""
+    class_loss: Number = Field(0.0, ge=0, le=100)
+    """The weight of a second training loss, which tells all training classes apart at once."""
     max_images: Integer | None = Field(None, ge=100)
     """Larger datasets are sampled down to about this many images, of all parts together."""
 

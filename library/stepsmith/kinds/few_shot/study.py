@@ -13,6 +13,7 @@ from stepsmith.adaptation.study import AdaptationStudy
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Executor
 from stepsmith.core.parts import Part
+from stepsmith.core.unroll import Unroll
 from stepsmith.data.images.dataset import Dataset, split_digest
 from stepsmith.errors import InputError
 from stepsmith.formats.result import Result
@@ -29,6 +30,7 @@ from stepsmith.kinds.few_shot.spec import FewShotTaskSpec
 from stepsmith.kinds.few_shot.statistics import Episodes
 from stepsmith.resources.base import Resources
 from stepsmith.spec.job import JobSpec
+from stepsmith.training.backprop import Backprop
 from stepsmith.training.journal import Journal
 from stepsmith.training.provenance import Provenance
 from stepsmith.training.study import StudyInputs
@@ -88,6 +90,9 @@ class FewShotStudy(AdaptationStudy):
 
     def _family_for(self, spec: JobSpec, datasets: Sequence[Dataset]) -> FewShotFamily:
         return FewShotFamily(spec, self._task, datasets)
+
+    def _estimator(self, unroll: Unroll, device: str) -> Backprop:
+        return Backprop(unroll, self.family.training_task, device)
 
     def _images_of(self, part: Part) -> int:
         return sum(len(each.images) for each in self.family.datasets[0].parts[part])
