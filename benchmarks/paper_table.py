@@ -2,16 +2,17 @@
 
     python benchmarks/paper_table.py
 
-It trains examples/mini-imagenet-conv4.json once, and tests that φ at 1 shot and at 5. The archive
+It trains the spec in paper_table.json once, and tests that φ at 1 shot and at 5. The archive
 is `photos/mini_imagenet.zip` in STEPSMITH_DATA_DIR.
 """
 
 import json
 import logging
 import time
+from pathlib import Path
 
 from support.markdown import print_table
-from support.tiny import ROOT, TINY_JOB, Parser
+from support.tiny import TINY_JOB, Parser
 
 import stepsmith
 from stepsmith.core.paths import data_dir
@@ -36,7 +37,7 @@ def main() -> None:
     parser.add_argument("--out", help="a file to save φ in")
     args = parser.options()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    spec = json.loads((ROOT / "examples/mini-imagenet-conv4.json").read_text())
+    spec = json.loads(Path(__file__).with_suffix(".json").read_text())
     dataset = "digits" if args.tiny else str(data_dir() / "photos" / spec["task"]["dataset"])
     spec["task"]["dataset"] = dataset
     if args.tiny:

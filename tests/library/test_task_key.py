@@ -66,6 +66,7 @@ def test_every_field_of_a_task_is_known_to_be_scored_or_not():
         "train_queries",
     }
     only_train |= {"image_size", "shift", "distortion", "flip"}
+    only_train |= {"crop", "colour_jitter", "train_image_size", "class_loss"}
     assert FewShotTaskSpec.model_fields.keys() == {*SCORED_FIELDS, *only_train}
     waves = {"task": {"kind": "sinusoid"}}
     others = [{"task": waves["task"] | {name: 7}} for name in ("shots", "queries")]

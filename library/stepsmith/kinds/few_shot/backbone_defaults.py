@@ -8,7 +8,7 @@ from stepsmith.spec.outer import FOR_BACKBONES, FROM_THE_LEARNED_START
 
 _SMALLEST_PHOTOGRAPH = 64
 _MOST_IMAGES = 6000
-"""Their features take about seven minutes on two cores."""
+"""Their features take about eight minutes on two cores."""
 
 
 def are_photographs(facts: DatasetFacts) -> bool:
