@@ -1,4 +1,4 @@
-"""What helps a convnet that starts from nothing: augmentation, the class loss, running statistics."""
+"""What helps a convnet from scratch: augmentation, the class loss and running statistics."""
 
 import numpy as np
 import pytest
