@@ -56,6 +56,8 @@ class JobDocument(Document):
     """What holds it up, if it is queued and no idle worker is about to take it."""
     worker_id: str | None
     """Of its last attempt."""
+    helper_ids: list[str]
+    """The other workers that are helping it now."""
     sweep_id: str | None
     sweep_values: dict[str, Any] | None
     """What its sweep set, by field."""

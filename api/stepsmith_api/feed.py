@@ -24,7 +24,7 @@ POLL_SECONDS = 0.25
 MAX_STEPS_IN_AN_EVENT = 5_000
 
 _SHARES_DONE = ("features_progress", "evaluation_progress")
-STATUS_FIELDS = ("status", "attempt", "cancel_requested", "phase", *_SHARES_DONE)
+STATUS_FIELDS = ("status", "attempt", "cancel_requested", "phase", "helper_ids", *_SHARES_DONE)
 """A stream sends the job again when one of these changes."""
 _STATE = [jobs.c[name] for name in ("step", *STATUS_FIELDS)]
 

@@ -1,9 +1,10 @@
 """100 jobs on 3 workers, on Postgres, Redis and S3, under one random fault after another.
 
-    python -m benchmarks.team.soak [SEED]
+    python -m benchmarks.team.soak [SEED] [--helpers]
 
 The seed decides the faults and their order, but not what a job is doing when one comes. Every job
 must succeed, with the curves, φ and result of an unbroken run, and leave just its weights behind.
+With `--helpers`, one job at a time has all three workers, and jobs follow until 500 faults.
 With `--tiny`, there are 2 jobs on one worker, and each kind of fault comes once.
 """
 
@@ -16,6 +17,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +27,7 @@ import stepsmith
 from benchmarks.support.environment import backend_of, environment, quiet, urls
 from benchmarks.support.tiny import Parser
 from stepsmith_shared.leftovers import clean_what_is_due
+from stepsmith_shared.mail import discard_old_mail
 from stepsmith_shared.tables import leftovers
 from tests.support import servers
 from tests.support.service import command, family_of, is_gone, kill, service, started_as
@@ -32,22 +35,33 @@ from tests.support.specs import few_shot
 from tests.support.waiting import wait_until
 
 LEASE_SECONDS = 6
-CHILD = "stepsmith_worker.child"
+CHILD, HELPER = "stepsmith_worker.child", "stepsmith_worker.team.child"
 
 
 class Size(NamedTuple):
     jobs: int
+    """Of those that are queued or running at the start. With helpers, another follows each."""
     workers: int
     different_specs: int
     fewest_faults: int
+    has_helpers: bool = False
 
     @property
     def specs(self) -> list[dict]:
-        outer = {"steps": 800, "checkpoint_every": 50}
-        return [few_shot(seed=seed, outer=outer) for seed in range(self.different_specs)]
+        seeds = range(self.different_specs)
+        if not self.has_helpers:
+            return [few_shot(seed=n, outer={"steps": 800, "checkpoint_every": 50}) for n in seeds]
+        sections = {
+            "task": {"image_size": 28, "train_ways": 6, "train_queries": 10},
+            "model": {"kind": "conv4", "filters": 32},
+            "outer": {"steps": 80, "meta_batch": 6, "checkpoint_every": 2, "validate_every": 40},
+            "evaluation": {"tasks": 200},
+        }
+        return [few_shot(seed=n, workers=self.workers, **sections) for n in seeds]
 
 
 FULL = Size(jobs=100, workers=3, different_specs=5, fewest_faults=30)
+HELPED = Size(jobs=1, workers=3, different_specs=2, fewest_faults=500, has_helpers=True)
 TINY = Size(jobs=2, workers=1, different_specs=1, fewest_faults=10)
 
 
@@ -78,10 +92,14 @@ class Cluster:
 
     def _victim(self) -> psutil.Process:
         """Mostly one that is past loading TensorFlow, where more can go wrong."""
-        self.children |= {each for worker in self._workers for each in started_as(worker, CHILD)}
+        self.children |= {x for worker in self._workers for x in _children_of(worker)}
         for _ in range(30):
-            training = {job["worker_id"] for job in self.client.jobs("running") if job["step"]}
-            pids = {each["pid"] for each in self.client.workers() if each["id"] in training}
+            training = {job["id"] for job in self.client.jobs("running") if job["step"]}
+            pids = {
+                x["pid"]
+                for x in self.client.workers()
+                if {x["job_id"], x["helps_job_id"]} & training
+            }
             if busy := [x for x in self._workers if pids & {each.pid for each in family_of(x)}]:
                 return self._rng.choice(busy)
             time.sleep(0.2)
@@ -92,7 +110,7 @@ class Cluster:
         self._workers[self._workers.index(worker)] = self._start_worker()
 
     def kill_a_child(self) -> None:
-        kill(*started_as(self._victim(), CHILD))
+        kill(*_children_of(self._victim()))
 
     def kill_a_slot(self) -> None:
         kill(*started_as(self._victim(), "stepsmith_worker"))
@@ -131,6 +149,10 @@ class Cluster:
         self._api = self._start_api()
 
 
+def _children_of(worker: psutil.Process) -> list[psutil.Process]:
+    return [*started_as(worker, CHILD), *started_as(worker, HELPER)]
+
+
 FAULTS = [each for name, each in vars(Cluster).items() if not name.startswith("_")]
 
 
@@ -138,8 +160,14 @@ def is_busy(client: stepsmith.Client) -> bool:
     return bool(next(client.jobs("queued"), None) or next(client.jobs("running"), None))
 
 
-def random_faults(client: stepsmith.Client, rng: random.Random) -> Iterator[Callable]:
-    while is_busy(client):
+def random_faults(
+    client: stepsmith.Client, rng: random.Random, fewest: int, submit: Callable[[], None]
+) -> Iterator[Callable]:
+    for number in count():
+        if not is_busy(client):
+            if number >= fewest:
+                return
+            submit()
         time.sleep(rng.uniform(2, 8))
         yield rng.choice(FAULTS)
 
@@ -179,19 +207,27 @@ for n, spec in enumerate({specs!r}):
     ]
 
 
-def main(seed: int, tiny: bool) -> None:
-    size = TINY if tiny else FULL
-    rng, faults, began = random.Random(seed), Counter(), time.monotonic()
+def main(seed: int, helpers: bool, faults: int | None, tiny: bool) -> None:
+    size = TINY if tiny else HELPED if helpers else FULL
+    fewest, jobs, streams = faults or size.fewest_faults, [], []
+    rng, came, began = random.Random(seed), Counter(), time.monotonic()
     with ExitStack() as stack:
         cluster = Cluster(stack, random.Random(seed), size.workers)
-        client, pool = cluster.client, stack.enter_context(ThreadPoolExecutor(size.jobs))
-        jobs = [client.submit(size.specs[n % size.different_specs]) for n in range(size.jobs)]
-        followers = [stack.enter_context(stepsmith.Client(cluster.url)) for _ in jobs]
-        streams = [pool.submit(streamed, *each) for each in zip(followers, jobs, strict=True)]
-        for fault in each_fault_once(client) if tiny else random_faults(client, rng):
+        client, pool = cluster.client, stack.enter_context(ThreadPoolExecutor(size.jobs + 1))
+
+        def submit() -> None:
+            jobs.append(client.submit(size.specs[len(jobs) % size.different_specs]))
+            follower = stack.enter_context(stepsmith.Client(cluster.url))
+            streams.append(pool.submit(streamed, follower, jobs[-1]))
+
+        for _ in range(size.jobs):
+            submit()
+        for fault in (
+            each_fault_once(client) if tiny else random_faults(client, rng, fewest, submit)
+        ):
             fault(cluster)
-            faults[fault.__name__] += 1
-        expected = unbroken_runs(size.specs, cluster.env)
+            came[fault.__name__] += 1
+        expected = unbroken_runs(size.specs[: len(jobs)], cluster.env)
         backend, checks = backend_of(cluster.env), Counter()
         with backend.database.write() as connection:  # rather than wait for hours
             connection.execute(leftovers.update().values(due_at=0))
@@ -212,15 +248,20 @@ def main(seed: int, tiny: bool) -> None:
                 one_file=len(backend.storage.files_in(f"jobs/{job['id']}")) == 1,
             )
         attempts = sum(job["attempt"] for job in client.jobs())
+        joined = sum(client.logs(job).count("has joined") for job in jobs)
+        discard_old_mail(backend)
+        inboxes = len(backend.doorbell.queues_beginning("stepsmith-mail"))
         orphans = sum(not is_gone(child) for child in cluster.children)
-    print(f"{faults.total()} faults in {time.monotonic() - began:.0f} s: {dict(faults)}")
-    print(f"of {size.jobs} jobs, in {attempts} attempts: {dict(checks)}; orphans: {orphans}")
-    sys.exit(
-        set(checks.values()) != {size.jobs} or orphans > 0 or faults.total() < size.fewest_faults
-    )
+    print(f"{came.total()} faults in {time.monotonic() - began:.0f} s: {dict(came)}")
+    print(f"of {len(jobs)} jobs, in {attempts} attempts: {dict(checks)}; orphans: {orphans}")
+    print(f"helpers joined {joined} times; inboxes left: {inboxes}")
+    is_sound = set(checks.values()) == {len(jobs)} and not (orphans or inboxes)
+    sys.exit(not is_sound or came.total() < fewest or bool(joined) != size.has_helpers)
 
 
 if __name__ == "__main__":
     parser = Parser(__doc__)
     parser.add_argument("seed", type=int, nargs="?", default=0)
+    parser.add_argument("--helpers", action="store_true")
+    parser.add_argument("--faults", type=int, help="more jobs follow until so many have come")
     main(**vars(parser.options()))

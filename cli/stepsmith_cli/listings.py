@@ -115,7 +115,9 @@ def _model_size(model: "ModelSummary") -> str:
 def print_workers(workers: Sequence["Worker"]) -> None:
     def row(worker: "Worker") -> list[object]:
         device = f"GPU {worker['gpu']}" if worker["gpu"] else "CPU"
-        return [worker["id"], worker["host"], device, worker["threads"], worker["job_id"] or "idle"]
+        helped = worker["helps_job_id"]
+        job = worker["job_id"] or (f"helps {helped}" if helped else "idle")
+        return [worker["id"], worker["host"], device, worker["threads"], job]
 
     print_table(["id", "host", "device", "threads", "job"], map(row, workers))
 

@@ -1,4 +1,4 @@
-"""Jobs' progress and text to search, deleted jobs, sessions, models, and the specs' version."""
+"""Jobs' progress, priority and helpers, search, deleted jobs, sessions, models, specs' version."""
 
 import json
 import re
@@ -32,6 +32,7 @@ def upgrade() -> None:
     op.drop_index("jobs_by_status", "jobs")
     op.create_index("jobs_by_status", "jobs", ["status", "number", "route"])
     op.add_column("workers", sa.Column("memory_bytes", sa.BigInteger))
+    _add_priorities_and_helpers()
     op.create_table(
         "deleted_jobs",
         sa.Column(
@@ -68,6 +69,20 @@ def upgrade() -> None:
     schema.reflect(connection)
     _fill_in_jobs(connection, schema.tables["jobs"], schema.tables["log_lines"])
     _record_deleted_jobs(connection, schema)
+
+
+def _add_priorities_and_helpers() -> None:
+    for name, kind, default in (
+        ("priority", sa.Integer(), "0"),
+        ("must_give_way", sa.Boolean(), sa.false()),
+        ("helpers_wanted", sa.Integer(), "0"),
+        ("helper_ids", sa.JSON(), "[]"),
+    ):
+        op.add_column("jobs", sa.Column(name, kind, nullable=False, server_default=default))
+    op.create_index("jobs_by_priority", "jobs", ["status", "priority", "number", "route"])
+    op.add_column("workers", sa.Column("version", sa.Text))
+    op.add_column("workers", sa.Column("helps_job_id", sa.Text))
+    op.add_column("workers", sa.Column("helps_attempt", sa.Integer))
 
 
 def _fill_in_jobs(connection: sa.Connection, jobs: sa.Table, log: sa.Table) -> None:

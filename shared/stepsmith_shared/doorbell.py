@@ -1,10 +1,10 @@
-"""The queue. A message only says "claim a job", so a lost, late or repeated one is harmless."""
+"""The broker. A ring only says "look for work", so a lost, late or repeated one is harmless."""
 
 import logging
 import ssl
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from urllib.parse import urlsplit
 
 import sqlalchemy as sa
@@ -19,6 +19,7 @@ from stepsmith_shared.errors import SetupError
 log = logging.getLogger(__name__)
 
 CLAIM_TASK = "stepsmith.claim"
+BROKER_OUTAGE = (KombuError, RedisError, sa.exc.SQLAlchemyError, OSError)
 
 # As a transport option, the interval would be passed on to `create_engine`, which refuses it.
 sqlalchemy_transport.Transport.polling_interval = 0.2
@@ -65,21 +66,21 @@ class Doorbell:
         if time.monotonic() < self._silent_until:  # each try would hold one of the API's threads
             return
         try:
-            with self._connected() as connection:
+            with self.connected() as connection:
                 for route in routes:
                     self.celery.send_task(CLAIM_TASK, queue=queue_for(route), connection=connection)
-        except (KombuError, RedisError, sa.exc.SQLAlchemyError) as error:
+        except BROKER_OUTAGE as error:
             log.warning("Could not ring for a worker: %s", type(error).__name__)
             self._silent_until = time.monotonic() + 3
 
     def declare(self, routes: Iterable[str] = ("auto",)) -> None:
         """Reach the broker and declare these queues, or raise."""
-        with self._connected() as connection:
+        with self.connected() as connection:
             for route in routes:
                 self.celery.amqp.queues[queue_for(route)](connection.default_channel).declare()
 
     @contextmanager
-    def _connected(self) -> Iterator[Connection]:
+    def connected(self) -> Iterator[Connection]:
         with self.celery.connection_for_write(transport_options=self._publishing) as connection:
             channel = connection.ensure_connection(max_retries=0).default_channel
             try:
@@ -91,6 +92,27 @@ class Doorbell:
     def forget_delivered(self) -> None:
         """The embedded broker only hides the messages that it has delivered."""
         if self.is_embedded:
-            engine = sa.create_engine(self._url.removeprefix("sqla+"), poolclass=sa.NullPool)
-            with engine.begin() as connection:
+            with self._embedded() as connection:
                 connection.execute(sa.text("DELETE FROM kombu_message WHERE NOT visible"))
+
+    def queues_beginning(self, prefix: str) -> list[str]:
+        if self.is_embedded:
+            with self._embedded() as connection:
+                names = connection.scalars(sa.text("SELECT name FROM kombu_queue")).all()
+            return [name for name in names if name.startswith(prefix)]
+        with self.connected() as broker:
+            keys = broker.default_channel.client.scan_iter(f"{prefix}*", count=1000)
+            return [key.decode() for key in keys]
+
+    def delete_queue(self, name: str) -> None:
+        if not self.is_embedded:
+            with self.connected() as broker:
+                broker.default_channel.queue_purge(name)
+            return
+        orphans = "DELETE FROM kombu_message WHERE queue_id NOT IN (SELECT id FROM kombu_queue)"
+        with self._embedded() as connection:
+            connection.execute(sa.text("DELETE FROM kombu_queue WHERE name = :x"), {"x": name})
+            connection.execute(sa.text(orphans))
+
+    def _embedded(self) -> AbstractContextManager[sa.Connection]:
+        return sa.create_engine(self._url.removeprefix("sqla+"), poolclass=sa.NullPool).begin()

@@ -41,6 +41,10 @@ class Job:
     weights_step: int | None
     predates_screening: bool
     """Whether 0.1.0 accepted it, which did not look for images that φ had seen."""
+    priority: int
+    must_give_way: bool
+    helpers_wanted: int
+    helper_ids: list[str]
 
     @property
     def checkpoint_paths(self) -> list[str]:
@@ -49,6 +53,9 @@ class Job:
 
 
 COLUMNS = [jobs.c[field.name] for field in fields(Job)]
+
+IN_LINE = (jobs.c.priority.desc(), jobs.c.number)
+"""The order in which queued jobs start."""
 
 
 def get_job(connection: sa.Connection, job_id: str, *, lock: bool = False) -> Job:

@@ -11,10 +11,12 @@ import sqlalchemy as sa
 from stepsmith_shared import workers
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.database import now
+from stepsmith_shared.giving_way import jobs_in_the_way
 from stepsmith_shared.jobs import oldest_queued_by_route
 from stepsmith_shared.leftovers import clean_what_is_due
+from stepsmith_shared.mail import discard_old_mail
 from stepsmith_shared.repeating import repeating
-from stepsmith_shared.transitions import HAS_EXPIRED, expire_leases
+from stepsmith_shared.transitions import HAS_EXPIRED, ask_to_give_way, expire_leases
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,7 @@ class Reconciler:
             status = sa.select(now(), sa.exists().where(HAS_EXPIRED))
             clock, has_expired = connection.execute(status).one()
             waiting = oldest_queued_by_route(connection)
+            in_the_way = jobs_in_the_way(connection) if waiting else []
             # Busy workers look for more when they finish, so messages for them would only pile up.
             idle = workers.routes_taken_by(workers.idle_workers(connection) if waiting else [])
         # After an outage or a laptop's sleep, healthy workers have had no chance to renew.
@@ -51,6 +54,9 @@ class Reconciler:
                 expired = expire_leases(connection, settings.max_crashes)
             for job in expired:
                 log.warning("Job %s lost its worker, and is now %s", job.id, job.status)
+        for job in in_the_way:
+            with database.write() as connection:
+                ask_to_give_way(connection, job)
         self._ring_with_back_off({route: waiting[route] for route in idle & waiting.keys()}, clock)
 
     def _ring_with_back_off(self, waiting: dict[str, int], clock: float) -> None:
@@ -72,6 +78,7 @@ class Reconciler:
 def tidy(backend: Backend) -> None:
     backend.disk.keep_reserve()
     backend.doorbell.forget_delivered()
+    discard_old_mail(backend)
     with backend.database.write() as connection:
         workers.forget_the_dead(connection)
     clean_what_is_due(backend.database, backend.storage)

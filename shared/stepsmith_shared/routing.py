@@ -15,8 +15,8 @@ def routes_of(device: Device, families: Iterable[str]) -> set[str]:
     return {_route(wanted, family) for family in (None, *families) for wanted in ("auto", device)}
 
 
-def on_gpu(route: str) -> str:
-    return _route("gpu", route.partition(".")[2])
+def on_device(device: Device, route: str) -> str:
+    return _route(device, route.partition(".")[2])
 
 
 def needs_of(route: str, *, free: bool = False) -> str:

@@ -42,6 +42,10 @@ jobs = sa.Table(
     sa.Column("weights_step", sa.Integer),
     sa.Column("search_text", sa.Text, nullable=False, server_default=""),
     sa.Column("predates_screening", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("priority", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("must_give_way", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("helpers_wanted", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("helper_ids", sa.JSON, nullable=False, server_default="[]"),  # at the last renewal
     sa.UniqueConstraint("id", name="jobs_id_key"),
     sa.UniqueConstraint("idempotency_key", name="jobs_idempotency_key_key"),
     sa.CheckConstraint(
@@ -55,6 +59,7 @@ jobs = sa.Table(
         "(status = 'succeeded') = (result IS NOT NULL)", name="succeeded_has_result"
     ),
     sa.Index("jobs_by_status", "status", "number", "route"),
+    sa.Index("jobs_by_priority", "status", "priority", "number", "route"),
     sa.Index("jobs_by_sweep", "sweep_id", "number"),
     sqlite_autoincrement=True,  # a deleted job's number must not come back in a page cursor
 )
@@ -156,6 +161,9 @@ workers = sa.Table(
     sa.Column("started_at", sa.Double, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
     sa.Column("memory_bytes", sa.BigInteger),
+    sa.Column("version", sa.Text),  # of stepsmith
+    sa.Column("helps_job_id", sa.Text),  # only for as long as that attempt runs
+    sa.Column("helps_attempt", sa.Integer),
 )
 
 # Browsers that have signed in, by the digest of their cookie.

@@ -1,7 +1,7 @@
 """Every change of a job's status. Each runs inside the caller's write transaction.
 
 queued → running → succeeded | failed | cancelled
-running → queued                 a hand-back, a crash, or an expired lease
+running → queued                 a hand-back, giving way, a crash, or an expired lease
 queued → cancelled
 failed | cancelled → queued      resume
 """
@@ -16,7 +16,7 @@ from stepsmith_shared.errors import BusyError, ConflictError, KeyReusedError, Le
 from stepsmith_shared.idempotency import insert_once
 from stepsmith_shared.ids import new_id
 from stepsmith_shared.job_log import append_log
-from stepsmith_shared.jobs import COLUMNS, Job, get_job
+from stepsmith_shared.jobs import COLUMNS, IN_LINE, Job, get_job
 from stepsmith_shared.leftovers import note_leftovers
 from stepsmith_shared.routing import route_of
 from stepsmith_shared.search import search_text_of
@@ -43,7 +43,7 @@ def submit(
     hold_uploads(connection, spec)
     values = {"id": job_id or new_id(), "spec": spec, "route": route_of(spec), **sweep}
     start = {"status": "queued", "step": 0, "attempt": 0, "crashes": 0, "cancel_requested": False}
-    start |= {"run_seconds": 0.0, "search_text": search_text_of(spec)}
+    start |= {"run_seconds": 0.0, "search_text": search_text_of(spec), "priority": spec["priority"]}
     job = Job(*insert_once(connection, jobs, COLUMNS, idempotency_key, values | start))
     if job.spec != spec:
         raise KeyReusedError(f"this Idempotency-Key made job {job.id}, from a different spec")
@@ -67,6 +67,13 @@ def cancel(connection: sa.Connection, job_id: str) -> Job:
     if job.status == "cancelled":
         return job
     raise ConflictError(f"job {job.id} has already {job.status}")
+
+
+def ask_to_give_way(connection: sa.Connection, job: Job) -> None:
+    """Its worker checkpoints it, and queues it again."""
+    attempt = (jobs.c.id == job.id) & (jobs.c.attempt == job.attempt) & (jobs.c.status == "running")
+    if _update(connection, attempt & ~jobs.c.must_give_way, must_give_way=True):
+        append_log(connection, job.id, ["Giving way to a job of higher priority"])
 
 
 def resume(connection: sa.Connection, job_id: str) -> Job:
@@ -95,12 +102,12 @@ def delete(connection: sa.Connection, job_id: str) -> None:
 def claim(
     connection: sa.Connection, lease_seconds: float, worker_id: str, routes: set[str]
 ) -> Job | None:
-    """Start a new attempt at the oldest queued job on these routes."""
+    """Start a new attempt at the first queued job on these routes."""
     is_open = (jobs.c.status == "queued") & jobs.c.route.in_(routes)
-    oldest = sa.select(jobs.c.number).where(is_open).order_by(jobs.c.number).limit(1)
+    first = sa.select(jobs.c.number).where(is_open).order_by(*IN_LINE).limit(1)
     claimed = _update(
         connection,
-        (jobs.c.number == oldest.with_for_update(skip_locked=True).scalar_subquery()) & is_open,
+        (jobs.c.number == first.with_for_update(skip_locked=True).scalar_subquery()) & is_open,
         status="running",
         phase="starting",
         attempt=jobs.c.attempt + 1,
@@ -123,9 +130,9 @@ def fence(connection: sa.Connection, mine: Job, **values: Any) -> Job:
     raise LeaseLostError(f"attempt {mine.attempt} no longer owns job {mine.id}")
 
 
-def renew_lease(connection: sa.Connection, mine: Job, lease_seconds: float) -> Job:
+def renew_lease(connection: sa.Connection, mine: Job, lease_seconds: float, **values: Any) -> Job:
     lease = {"renewed_at": now(), "lease_expires_at": now() + lease_seconds}
-    return fence(connection, mine, run_seconds=_RUN_SECONDS_BY_NOW, **lease)
+    return fence(connection, mine, run_seconds=_RUN_SECONDS_BY_NOW, **lease, **values)
 
 
 def succeed(connection: sa.Connection, mine: Job, result: str) -> Job:
@@ -170,6 +177,7 @@ def _move(connection: sa.Connection, job: Job, status: Status, **values: Any) ->
     of_the_attempt = ["phase", "features_progress", "steps_per_second", "phase_seconds_left"]
     cleared = dict.fromkeys([*of_the_attempt, "lease_expires_at", "error"])
     cleared |= {"cancel_requested": False, "run_seconds": _RUN_SECONDS_BY_NOW}
+    cleared |= {"must_give_way": False, "helpers_wanted": 0, "helper_ids": []}
     finished_at = now() if status in ENDED else None
     moved = _update(
         connection, jobs.c.id == job.id, status=status, finished_at=finished_at, **cleared | values

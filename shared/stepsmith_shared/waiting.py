@@ -31,16 +31,20 @@ def reasons_to_wait(connection: sa.Connection, some: Sequence[Job]) -> dict[str,
 
 
 def _jobs_ahead(connection: sa.Connection, waiting: Sequence[Job], routes: set[str]) -> list[int]:
-    """For each job, the older queued ones on these routes. Both queries read only an index."""
-    numbers = [job.number for job in waiting]
-    in_line = (jobs.c.status == "queued") & jobs.c.route.in_(routes)
-    older = sa.select(sa.func.count()).where(in_line, jobs.c.number < min(numbers))
-    among = sa.select(jobs.c.number).where(
-        in_line, jobs.c.number.between(min(numbers), max(numbers))
-    )
-    before_all = connection.execute(older).scalar_one()
-    line = connection.scalars(among.order_by(jobs.c.number)).all()
-    return [before_all + bisect_left(line, number) for number in numbers]
+    """For each job, the queued ones before it on these routes. The queries read only an index."""
+    in_line, ahead = (jobs.c.status == "queued") & jobs.c.route.in_(routes), {}
+    for priority in {job.priority for job in waiting}:
+        numbers = [job.number for job in waiting if job.priority == priority]
+        is_equal = jobs.c.priority == priority
+        is_before = (jobs.c.priority > priority) | (is_equal & (jobs.c.number < min(numbers)))
+        before_all = connection.execute(sa.select(sa.func.count()).where(in_line, is_before))
+        first_place = before_all.scalar_one()
+        among = sa.select(jobs.c.number).where(
+            in_line, is_equal, jobs.c.number.between(min(numbers), max(numbers))
+        )
+        line = connection.scalars(among.order_by(jobs.c.number)).all() if numbers[1:] else []
+        ahead |= {number: first_place + bisect_left(line, number) for number in numbers}
+    return [ahead[job.number] for job in waiting]
 
 
 def _place_in_line(ahead: int) -> str:

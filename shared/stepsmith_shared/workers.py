@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+import stepsmith
 from stepsmith_shared.database import now
 from stepsmith_shared.routing import Device, routes_of
 from stepsmith_shared.tables import jobs, workers
@@ -22,6 +23,7 @@ class Worker:
     families: list[str]
     memory_bytes: int | None = None
     """Of its machine."""
+    version: str = stepsmith.__version__
 
     @property
     def routes(self) -> set[str]:
@@ -32,6 +34,11 @@ class LiveWorker(NamedTuple):
     worker: Worker
     started_at: float
     job_id: str | None
+    helps_job_id: str | None
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.job_id or self.helps_job_id)
 
 
 def announce(connection: sa.Connection, worker: Worker, seconds: float) -> None:
@@ -50,18 +57,21 @@ def forget_the_dead(connection: sa.Connection) -> None:
 
 
 def live_workers(connection: sa.Connection) -> list[LiveWorker]:
-    running = sa.select(jobs.c.worker_id, jobs.c.id).where(jobs.c.status == "running")
-    job_of = dict(connection.execute(running).all())
+    query = sa.select(jobs.c.worker_id, jobs.c.id, jobs.c.attempt).where(jobs.c.status == "running")
+    running = connection.execute(query).all()
+    job_of = {worker_id: job_id for worker_id, job_id, _ in running}
+    helped = {(job_id, attempt): job_id for _, job_id, attempt in running}
+    state = workers.c.started_at, workers.c.helps_job_id, workers.c.helps_attempt
     columns = [workers.c[field.name] for field in fields(Worker)]
-    query = sa.select(workers.c.started_at, *columns).where(workers.c.expires_at > now())
+    live = sa.select(*state, *columns).where(workers.c.expires_at > now())
     return [
-        LiveWorker(Worker(*rest), started_at, job_of.get(rest[0]))
-        for started_at, *rest in connection.execute(query.order_by(workers.c.started_at))
+        LiveWorker(Worker(*rest), started_at, job_of.get(rest[0]), helped.get((job_id, attempt)))
+        for started_at, job_id, attempt, *rest in connection.execute(live.order_by(state[0]))
     ]
 
 
 def idle_workers(connection: sa.Connection) -> list[Worker]:
-    return [each.worker for each in live_workers(connection) if each.job_id is None]
+    return [each.worker for each in live_workers(connection) if each.is_idle]
 
 
 def routes_taken_by(some: Iterable[Worker]) -> set[str]:

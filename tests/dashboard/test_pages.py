@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import stepsmith
 from stepsmith_api.server import serving
-from stepsmith_shared import transitions
+from stepsmith_shared import helping, transitions
 from stepsmith_shared.job_log import append_log
 from tests.support.browser import MARKUP, button, edit, fits_a_phone, section, skip_pause
 from tests.support.images import class_files, names, zipped
@@ -15,7 +15,7 @@ from tests.support.results import optimizer_result
 from tests.support.servers import free_port
 from tests.support.service import environment, service
 from tests.support.specs import few_shot, optimizer
-from tests.support.store import begin_attempt, change, losses, submit, with_settings
+from tests.support.store import announce, begin_attempt, change, losses, submit, with_settings
 
 pytestmark = pytest.mark.slow
 
@@ -195,6 +195,18 @@ def test_with_a_token_a_link_leads_through_signing_in_and_the_api_page_works_off
         page.goto(url)
         button(page, "Sign out").click()
         expect(button(page, "Sign in")).to_be_visible()
+
+
+def test_a_job_and_the_workers_page_show_who_helps(page, http, backend):
+    submit(backend, spec=few_shot(workers=2, priority=3))
+    job, helper = begin_attempt(backend, worker=announce(backend)).job, announce(backend)
+    with backend.database.write() as connection:
+        transitions.renew_lease(connection, job, 300, helpers_wanted=1, helper_ids=[helper.id])
+        helping.join(connection, helper)
+    page.goto(f"{http.base_url}/#/jobs/{job.id}")
+    expect(page.get_by_text("priority 3")).to_be_visible()
+    page.get_by_role("link", name="on 2 workers").click()
+    expect(page.get_by_role("row", name=helper.id)).to_contain_text(f"helps {job.id}")
 
 
 def test_an_outage_is_shown_until_it_is_over_also_in_the_dark(page, backend):

@@ -1,6 +1,7 @@
 """Few-shot jobs on the real backbone, which sees made-up photographs at 28 pixels."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from stepsmith.adaptation.networks import adapter, network_for
 from stepsmith.backbones.dinov2 import extractor
 from stepsmith.errors import SpecError
 from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.running import run_of
 from stepsmith.kinds.few_shot.backbone import probes
 from stepsmith.kinds.few_shot.backbone.start import fitted_start
 from stepsmith.kinds.few_shot.loading import screened_datasets
@@ -62,6 +64,24 @@ def trained(photos, home):
 def resources():
     with LocalResources() as resources:
         yield resources
+
+
+def test_a_helper_computes_features_and_then_finds_the_leaders_start(resources, tmp_path):
+    dataset = written(tmp_path, photograph_files([f"other {name}" for name in names(15)]))
+    spec = parse_spec(merged(SMALL, {"task": {"dataset": str(dataset)}, "workers": 2}), resources)
+    leader, helper = (run_of(spec, resources=resources) for _ in range(2))
+    asked = set()
+
+    def in_the_helper(name, phi, **item):
+        asked.add(name)
+        return helper.do(name, phi, item)
+
+    own_work = leader.executor.work
+    leader.executor.work = {name: partial(in_the_helper, name) for name in own_work}
+    helped = leader.weights(leader.train())
+    assert asked == {"features", "estimate", "adapt"}
+    leader.executor.work = own_work
+    assert leader.weights(leader.train()).to_bytes() == helped.to_bytes()
 
 
 def parsed(resources, dataset, **changes):

@@ -1,6 +1,40 @@
+import os
+import subprocess
+import sys
 import threading
 
+import pytest
+
+from stepsmith.core.board import Board
 from stepsmith.core.executor import Threads
+
+ON_TWO_DEVICES = """
+from stepsmith.core.runtime import tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.jobs.running import run_of
+from tests.support.specs import few_shot
+
+def trained(workers):
+    run = run_of(parse_spec(few_shot(workers=workers, device="cpu", outer={"meta_batch": 4})))
+    estimate, devices = run.executor.work["estimate"], set()
+
+    def watched(phi, **item):
+        found = estimate(phi, **item)
+        devices.add(found[0].objective.device[-5:])
+        return found
+
+    run.executor.work["estimate"] = watched
+    return run.weights(run.train()).to_bytes(), sorted(devices)
+
+(alone, one), (shared, two) = trained(1), trained(3)
+print(alone == shared, one, two)
+"""
+
+
+def items(count):
+    return [{"index": index} for index in range(count)]
 
 
 def test_a_result_comes_while_later_work_is_unfinished():
@@ -9,7 +43,34 @@ def test_a_result_comes_while_later_work_is_unfinished():
     def work(phi, index):
         return index == 0 or first_has_come.wait(10)
 
-    results = Threads({"work": work}, "/CPU:0").map("work", {}, [{"index": 0}, {"index": 1}])
+    results = Threads({"work": work}, ["/CPU:0"]).map("work", {}, items(2))
     assert next(results)
     first_has_come.set()
     assert list(results) == [True]
+
+
+def test_an_error_reaches_the_caller_and_leaves_nothing_on_the_board():
+    executor = Threads({"work": lambda phi, index: 1 / (index - 1)}, ["/CPU:0"])
+    results = executor.map("work", {}, items(3))
+    assert next(results) == -1
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert executor.board.batches == []
+
+
+def test_items_that_took_longest_before_are_taken_first():
+    board, seconds, orders = Board(lanes=2), [1, 3, 2, 9], []
+    for _ in range(4):
+        batch = board.post("work", {}, items(4))
+        tickets = list(iter(board.take, None))
+        orders.append([each.item["index"] for each in tickets])
+        for each in tickets:
+            board.settle(each, None, seconds[each.item["index"]])
+        board.withdraw(batch)
+    assert (orders[0], orders[-1]) == ([0, 1, 2, 3], [3, 1, 2, 0])
+
+
+@pytest.mark.slow
+def test_a_local_run_spreads_over_as_many_devices_as_its_workers_with_the_same_phi():
+    printed = subprocess.check_output([sys.executable, "-c", ON_TWO_DEVICES], env=os.environ)
+    assert printed.decode().strip() == "True ['CPU:0'] ['CPU:0', 'CPU:1']"

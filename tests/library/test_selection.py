@@ -69,7 +69,7 @@ def test_a_better_mean_is_not_enough_where_workloads_disagree():
     )
     run = run_of(parse_spec(spec))
     state = run.train()
-    start, last = (run.study.validate(run._executor, x.phi) for x in (state.best, state))
+    start, last = (run.study.validate(run.executor, x.phi) for x in (state.best, state))
     assert last.merit > start.merit
     assert state.best.step == 0
 

@@ -44,19 +44,19 @@ class _Unbroken(Observer):
         return self.step < self.last_step
 
 
-def unbroken_run(last_step):
+def unbroken_run(last_step, spec=ENDLESS):
     """Its curves, and its last checkpoint and weights."""
     with pytest.raises(Stopped):
-        run_of(parse_spec(ENDLESS), unbroken := _Unbroken(last_step)).train()
+        run_of(parse_spec(spec), unbroken := _Unbroken(last_step)).train()
     return unbroken.series, unbroken.files
 
 
-def _unbroken_run_with_the_threads_of(env, last_step):
+def _unbroken_run_with_the_threads_of(env, last_step, spec):
     if all(env[name] == os.environ[name] for name in THREAD_COUNTS):
-        return unbroken_run(last_step)
+        return unbroken_run(last_step, spec)
     # TensorFlow fixes its number of threads for the life of a process.
     script = f"import pickle, sys, {__name__} as endless\n"
-    script += f"pickle.dump(endless.unbroken_run({last_step}), sys.stdout.buffer)"
+    script += f"pickle.dump(endless.unbroken_run({last_step}, {spec}), sys.stdout.buffer)"
     root = Path(__file__).parents[2]
     return pickle.loads(subprocess.check_output([sys.executable, "-c", script], cwd=root, env=env))
 
@@ -70,11 +70,11 @@ def stored(env, job_id):
     return job, storage_at(env["STEPSMITH_STORAGE_URL"])
 
 
-def cancel_and_compare_with_an_unbroken_run(api, env, job_id):
+def cancel_and_compare_with_an_unbroken_run(api, env, job_id, spec=ENDLESS):
     api.http.post(f"/jobs/{job_id}/cancel").raise_for_status()
     job = api.wait_for_end(job_id)
     assert job["status"] == "cancelled", api.log(job_id)
-    curves, files = _unbroken_run_with_the_threads_of(env, job["step"])
+    curves, files = _unbroken_run_with_the_threads_of(env, job["step"], spec)
     series = api.get(job_id, "/metrics").json()["series"]
     assert {name: curve for name, curve in series.items() if curve["steps"]} == curves
     row, storage = stored(env, job_id)

@@ -26,7 +26,7 @@ class Asker:
 
     def __init__(self, resources, dataset, preprocessing=TINY, before_each=lambda: None):
         self._features, self._dataset = Features(resources, BACKBONE, preprocessing), dataset
-        self._executor = Threads({"features": self.compute}, "/CPU:0", before_each)
+        self._executor = Threads({"features": self.compute}, ["/CPU:0"], before_each)
         self.computed, self.progress = [], []
 
     def of(self, *lists_of_keys):

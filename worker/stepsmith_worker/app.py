@@ -1,4 +1,4 @@
-"""The Celery application: one task, which works through the queued jobs."""
+"""The Celery application: one task, which works through the queued jobs and helps running ones."""
 
 import logging
 import threading
@@ -18,6 +18,7 @@ from stepsmith_shared.repeating import repeating
 from stepsmith_shared.workers import Worker
 from stepsmith_worker.claiming import next_job
 from stepsmith_worker.supervisor import Supervisor
+from stepsmith_worker.team.volunteer import Volunteer
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 def run_worker(backend: Backend, worker: Worker) -> None:
     """Run until SIGTERM or Ctrl-C, then checkpoint the current job and hand it back."""
     celery, stopping = backend.doorbell.celery, threading.Event()
+    volunteer = Volunteer(backend, worker, stopping)
 
     def may_claim() -> bool:
         """On a full disk every job would fail in turn, so they stay queued until there is room."""
@@ -32,8 +34,13 @@ def run_worker(backend: Backend, worker: Worker) -> None:
 
     def claim_jobs() -> None:
         try:
-            while may_claim() and (job := next_job(backend, worker)):
-                Supervisor(backend, job, stopping).run()
+            while may_claim():
+                if not (job := next_job(backend, worker)):
+                    if not (helped := volunteer.join()):
+                        return
+                    job = volunteer.help(helped)
+                if job:
+                    Supervisor(backend, job, stopping).run()
         except OUTAGE as error:  # it is rung for again
             log.warning("Could not claim a job: %s", outage_cause(error))
 

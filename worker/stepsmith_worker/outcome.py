@@ -10,6 +10,9 @@ PROGRESS = "progress"
 STARTING = "starting"
 """Progress, before something as slow as the start: loading a backbone, or the first step."""
 
+HELPERS_WANTED = "helpers wanted: "
+"""A number follows. This is no progress."""
+
 STOP_SECONDS = 7.0
 """How long a training process has to checkpoint, once it is asked to stop."""
 

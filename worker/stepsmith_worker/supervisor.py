@@ -2,18 +2,17 @@
 
 import logging
 import os
-import re
 import signal
 import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 
 import sqlalchemy as sa
 
-from stepsmith_shared import transitions
+from stepsmith_shared import helping, transitions, workers
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.database import OUTAGE, outage_cause, through_outages
 from stepsmith_shared.errors import DiskFullError, LeaseLostError
@@ -21,14 +20,21 @@ from stepsmith_shared.job_log import MAX_LINES, append_log
 from stepsmith_shared.jobs import Job
 from stepsmith_shared.leftovers import clean
 from stepsmith_shared.lifeline import ask_to_stop, start_child
+from stepsmith_shared.mail import discard_old_mail
 from stepsmith_shared.storage.layout import job_folder
 from stepsmith_worker.memory import oom_kills, used_gib
-from stepsmith_worker.outcome import PROGRESS, STARTING, STOP_SECONDS, Outcome, out_of_memory
+from stepsmith_worker.outcome import (
+    HELPERS_WANTED,
+    PROGRESS,
+    STARTING,
+    STOP_SECONDS,
+    Outcome,
+    out_of_memory,
+)
+from stepsmith_worker.output import follow, is_news
 
 log = logging.getLogger(__name__)
 
-_GREETINGS = re.compile(r"absl::InitializeLog|oneDNN custom operations are on")
-"""What TensorFlow prints on every import, whatever its log level."""
 START_SECONDS = 120
 """Beyond the limit for a stall: loading TensorFlow and compiling the first step are none."""
 _FULL_DISK_SECONDS = 5
@@ -42,6 +48,7 @@ class Supervisor:
         self._last_progress = time.monotonic() + START_SECONDS
         self._outcome: Outcome | None = None
         self._last_had_room = time.monotonic()
+        self._helpers_wanted = 0
 
     def run(self) -> None:
         job = self._job
@@ -55,6 +62,8 @@ class Supervisor:
             log.info("Job %s: %s", job.id, status)
             if not self._stopping.is_set():  # storage may be slow, and the note will do
                 clean(self._backend.database, self._backend.storage, job_folder(job.id))
+                if job.spec["workers"] > 1:
+                    discard_old_mail(self._backend)
 
     def _run_child(self) -> Outcome:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -64,8 +73,8 @@ class Supervisor:
             assert child.stdout is not None
             assert child.stderr is not None
             readers = [
-                _follow(child.stdout, self._on_message),
-                _follow(child.stderr, self._on_output),
+                follow(child.stdout, self._on_message),
+                follow(child.stderr, self._on_output),
             ]
             try:
                 verdict = self._watch(child)
@@ -95,7 +104,8 @@ class Supervisor:
                 if child.returncode == -signal.SIGKILL and oom_kills() > kills[0]:
                     return out_of_memory("the system ended it")
                 return Outcome(kind="stopped") if stop_by else _crash(child.returncode)
-            if stop_by is None and (self._job.cancel_requested or self._stopping.is_set()):
+            must_stop = self._job.cancel_requested or self._job.must_give_way
+            if stop_by is None and (must_stop or self._stopping.is_set()):
                 stop_by = time.monotonic() + STOP_SECONDS
                 ask_to_stop(child)
             if time.monotonic() >= next_heartbeat:
@@ -123,21 +133,36 @@ class Supervisor:
         return Outcome(kind="failed", code=DiskFullError.code, text=f"{trouble}; {advice}")
 
     def _on_output(self, line: str) -> None:
-        if not _GREETINGS.search(line):
+        if is_news(line):
             self._log_lines.append(line)
 
     def _on_message(self, line: str) -> None:
+        if line.startswith(HELPERS_WANTED):
+            self._helpers_wanted = int(line.removeprefix(HELPERS_WANTED))
+            return
         self._last_progress = time.monotonic() + (START_SECONDS if line == STARTING else 0)
         if line not in (PROGRESS, STARTING):
             with suppress(ValueError):  # a line cut short by a kill is no outcome
                 self._outcome = Outcome.model_validate_json(line)
 
     def _heartbeat(self) -> None:
-        lease_seconds = self._backend.settings.lease_seconds
-        try:
-            self._job = self._with_log(
-                lambda c: transitions.renew_lease(c, self._job, lease_seconds)
+        live: list[workers.LiveWorker] = []
+
+        def renew(connection: sa.Connection) -> Job:
+            if self._job.spec["workers"] > 1:
+                live.extend(workers.live_workers(connection))
+            return transitions.renew_lease(
+                connection,
+                self._job,
+                self._backend.settings.lease_seconds,
+                helpers_wanted=self._helpers_wanted,
+                helper_ids=helping.helpers_of(self._job, live),
             )
+
+        try:
+            self._job = self._with_log(renew)
+            if routes := helping.routes_to_ring(self._job, live):
+                self._backend.doorbell.ring(routes)
         except OUTAGE as error:
             log.warning("Job %s: could not renew the lease: %s", self._job.id, outage_cause(error))
 
@@ -168,16 +193,6 @@ class Supervisor:
         for _ in lines:
             self._log_lines.popleft()
         return job
-
-
-def _follow(stream: Iterable[str], on_line: Callable[[str], None]) -> threading.Thread:
-    def read() -> None:
-        for line in stream:
-            on_line(line.rstrip("\n"))
-
-    thread = threading.Thread(target=read, daemon=True)
-    thread.start()
-    return thread
 
 
 def _crash(exit_code: int) -> Outcome:

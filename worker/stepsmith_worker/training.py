@@ -4,26 +4,24 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
-from stepsmith.core.runtime import own_process, tf
+from stepsmith.core.runtime import tf
 from stepsmith.errors import WeightsError
 from stepsmith.formats.checkpoint import TrainingState
 from stepsmith.formats.weights import Weights
-from stepsmith.jobs.running import run_of
-from stepsmith.jobs.schema import stored_spec
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.run import Run
 from stepsmith_shared.attempt import Attempt
 from stepsmith_shared.database import Database, through_outages
 from stepsmith_shared.errors import MissingFileError
 from stepsmith_shared.jobs import Job, get_job
-from stepsmith_shared.resources import ServiceResources
-from stepsmith_shared.settings import read_settings
+from stepsmith_shared.settings import Settings, read_settings
 from stepsmith_shared.storage import storage_at
 from stepsmith_shared.storage.base import patiently
-from stepsmith_shared.storage.layout import first_weights_path
-from stepsmith_worker.outcome import PROGRESS, STARTING, Outcome, out_of_memory
+from stepsmith_worker.job_run import run_for
+from stepsmith_worker.outcome import HELPERS_WANTED, PROGRESS, STARTING, Outcome, out_of_memory
 from stepsmith_worker.writer import Writer
 
 log = logging.getLogger("stepsmith.job")
@@ -37,7 +35,6 @@ def train_job(
     stopping: threading.Event,
 ) -> Outcome:
     """`on_ready` is given the way to save the last whole step, without waiting for the next."""
-    own_process()
     settings = read_settings()
     database = Database(settings.database_url)
 
@@ -49,14 +46,8 @@ def train_job(
     writer = Writer(attempt, settings)
 
     def begin() -> tuple[Run, TrainingState | None]:
-        spec = stored_spec(attempt.job.spec)
-        resources = ServiceResources(database, attempt.storage)
-        resources.wait_seconds = settings.storage_wait_seconds
-        resources.must_finish = attempt.job.predates_screening
-        if spec.init_from:
-            first_weights = attempt.storage.read(first_weights_path(job_id))
-            resources.known_weights[spec.init_from] = Weights.from_bytes(first_weights)
-        run = run_of(spec, _JobObserver(writer, send, stopping), resources)
+        observer = _JobObserver(writer, send, stopping)
+        run = run_for(attempt.job, database, attempt.storage, settings, observer)
         state, path = last_checkpoint(attempt)
         step, evaluated = (state.step, len(state.evaluated)) if state else (0, 0)
         attempt.start_from(step, path, evaluated)
@@ -69,7 +60,8 @@ def train_job(
     try:
         run, state = patiently(lambda: through_outages(begin), settings.storage_wait_seconds)
         on_ready(save_now)
-        result = run.evaluate(run.train(state))
+        with _with_helpers(run, attempt.job, settings, send):
+            result = run.evaluate(run.train(state))
     except Stopped:
         return Outcome(kind="stopped")
     except (tf.errors.ResourceExhaustedError, MemoryError):
@@ -77,6 +69,24 @@ def train_job(
     finally:
         writer.flush()
     return Outcome(kind="succeeded", text=result.model_dump_json())
+
+
+def _with_helpers(
+    run: Run, job: Job, settings: Settings, send: Callable[[str], None]
+) -> AbstractContextManager[None]:
+    if not (most := job.spec["workers"] - 1):
+        return nullcontext()
+    # Celery is slow to import, and only these need it.
+    from stepsmith_shared.doorbell import Doorbell
+    from stepsmith_shared.mail import Mail
+    from stepsmith_worker.team.leader import Leader
+    from stepsmith_worker.team.machine import this_machine
+
+    def on_wanted(count: int) -> None:
+        send(f"{HELPERS_WANTED}{min(count, most)}")
+
+    mail = Mail(Doorbell(settings.broker_url), job.id, job.attempt)
+    return Leader(mail, run.executor, this_machine(), run.study.timed_work, on_wanted).leading()
 
 
 def last_checkpoint(attempt: Attempt) -> tuple[TrainingState | None, str | None]:

@@ -52,7 +52,8 @@ def submit_job(
             transitions.refuse_a_longer_queue(connection, backend.settings.max_queued_jobs)
         document = JobDocument.of(connection, job)
     log.info("Job %s: submitted", job.id)
-    afterwards.add_task(backend.doorbell.ring, [job.route])
+    if not document.waiting_for:  # A busy worker looks for the next job by itself.
+        afterwards.add_task(backend.doorbell.ring, [job.route])
     response.headers["Location"] = f"/jobs/{job.id}"
     return document
 

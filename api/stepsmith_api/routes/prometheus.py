@@ -52,9 +52,12 @@ def get_service_metrics(backend: TheBackend, request: Request) -> PlainTextRespo
     statuses = gauge("jobs", "All jobs", "status")
     for status in get_args(Status):
         statuses.labels(status).set(by_status.get(status, 0))
-    states = Counter((x.worker.device, "busy" if x.job_id else "idle") for x in live)
+    states = Counter((x.worker.device, "idle" if x.is_idle else "busy") for x in live)
     workers = gauge("workers", "Live workers", "device", "state")
     for device in get_args(Device):
         for state in ("busy", "idle"):
             workers.labels(device, state).set(states[device, state])
+    helpers = gauge("helpers", "Workers that help a running job", "job_id")
+    for job_id, number in Counter(x.helps_job_id for x in live if x.helps_job_id).items():
+        helpers.labels(job_id).set(number)
     return PlainTextResponse(generate_latest(registry))

@@ -26,6 +26,8 @@ class WorkerDocument(Document):
     """The task families that are installed there."""
     started_at: datetime
     job_id: str | None
+    helps_job_id: str | None
+    """The job that it helps while it has none of its own."""
 
 
 class WorkerList(Document):
@@ -38,7 +40,5 @@ def list_workers(backend: TheBackend) -> WorkerList:
     with backend.database.read() as connection:
         live = live_workers(connection)
     return WorkerList(
-        items=[
-            WorkerDocument(**vars(x.worker), started_at=x.started_at, job_id=x.job_id) for x in live
-        ]
+        items=[WorkerDocument.model_validate(vars(x.worker) | x._asdict()) for x in live]
     )

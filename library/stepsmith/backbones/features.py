@@ -49,8 +49,13 @@ class _Source(NamedTuple):
 
 class Features:
     def __init__(
-        self, resources: Resources, backbone_name: str, preprocessing: Preprocessing
+        self,
+        resources: Resources,
+        backbone_name: str,
+        preprocessing: Preprocessing,
+        workers: int = 1,
     ) -> None:
+        self._workers = workers
         self._resources, self._name, self._preprocessing = resources, backbone_name, preprocessing
         self.work: Work = {"features": self._compute}
 
@@ -77,7 +82,7 @@ class Features:
             computing.report()
             fetch(self._name, computing.report)
             extractor(self._name, self._preprocessing.height)  # Or loading would skew the pace.
-            computing.run(lanes_for(self._resources.cores))
+            computing.run(lanes_for(self._resources.cores, self._workers))
         for ledger in ledgers.values():
             ledger.remove_spent_claims()
         shape = BACKBONES[self._name].feature_shape
@@ -99,9 +104,9 @@ class Features:
         return {"features": features.astype(np.float16)}
 
 
-def lanes_for(cores: int) -> int:
+def lanes_for(cores: int, workers: int = 1) -> int:
     """Enough batches at once to keep the cores busy, and one to spare."""
-    return 1 + math.ceil(items_at_once(cores) * _IMAGES_IN_AN_ITEM / MOST_IMAGES)
+    return 1 + math.ceil(workers * items_at_once(cores) * _IMAGES_IN_AN_ITEM / MOST_IMAGES)
 
 
 class _Computing:

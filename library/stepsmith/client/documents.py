@@ -29,6 +29,7 @@ class Job(TypedDict):
     weights_step: int | None
     waiting_for: str | None
     worker_id: str | None
+    helper_ids: list[str]
     sweep_id: str | None
     sweep_values: dict[str, Any] | None
     steps_per_second: float | None
@@ -118,6 +119,7 @@ class Worker(TypedDict):
     families: list[str]
     started_at: str
     job_id: str | None
+    helps_job_id: str | None
 
 
 class Event(NamedTuple):

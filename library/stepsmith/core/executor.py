@@ -1,17 +1,18 @@
 """Where work is done. All of a job's heavy work is named, pure items, so it can run anywhere."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 from stepsmith.core.arrays import NamedArrays
+from stepsmith.core.board import Board, Item, Ticket
 from stepsmith.core.cores import items_at_once, usable_cores
 from stepsmith.core.runtime import tf
 
-Item: TypeAlias = dict[str, Any]
-"""The arguments of one piece of work: only what JSON can hold, and named arrays."""
+__all__ = ["Executor", "Item", "Threads", "Work"]
+
 Work: TypeAlias = Mapping[str, Callable[..., Any]]
 """Functions of φ and an item's arguments, by name. The same arguments give the same arrays."""
 
@@ -24,23 +25,62 @@ class Executor(Protocol):
         """
 
 
-@dataclass(frozen=True)
 class Threads:
-    """A small task keeps only one core busy, so several run at once."""
+    """A small task keeps only one core busy, so several run at once on each device.
 
-    work: Work
-    device: str
-    before_each: Callable[[], None] = lambda: None
+    The threads take their items from `board`, and so may the workers that help a job.
+    """
+
+    def __init__(
+        self, work: Work, devices: Sequence[str], before_each: Callable[[], None] = lambda: None
+    ) -> None:
+        self.work, self._devices, self._before_each = work, devices, before_each
+        self.board = Board(len(devices) * _lanes())
+        self.on_posted: Callable[[], None] = lambda: None
 
     def map(self, name: str, phi: NamedArrays, items: Sequence[Item]) -> Iterator[Any]:
-        def do(item: Item) -> Any:
-            self.before_each()
-            with tf.device(self.device):  # A thread does not inherit it.
-                return self.work[name](phi, **item)
+        if len(items) == 1:
+            yield self.do(name, phi, items[0])
+            return
+        batch = self.board.post(name, phi, items)
+        try:
+            self._wake(len(items))
+            self.on_posted()
+            for ticket in batch.tickets:
+                yield ticket.answer.result()
+        finally:
+            self.board.withdraw(batch)
 
-        yield from map(do, items) if len(items) == 1 else _pool().map(do, items)
+    def do(self, name: str, phi: NamedArrays, item: Item, device: str | None = None) -> Any:
+        self._before_each()
+        with tf.device(device or self._devices[0]):  # A thread does not inherit it.
+            return self.work[name](phi, **item)
+
+    def take_back(self, ticket: Ticket) -> None:
+        """Do a helper's item here, unless its answer comes first."""
+        self.board.give_back(ticket)
+        self._wake(1)
+
+    def _wake(self, count: int) -> None:
+        for device in (list(self._devices) * _lanes())[:count]:
+            _pool(device).submit(self._work_through, device)
+
+    def _work_through(self, device: str) -> None:
+        while ticket := self.board.take():
+            began = time.perf_counter()
+            try:
+                result = self.do(ticket.batch.name, ticket.batch.phi, ticket.item, device)
+            except BaseException as error:  # The caller of `map` gets it.
+                self.board.fail(ticket, error)
+            else:
+                self.board.settle(ticket, result, time.perf_counter() - began)
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(items_at_once(usable_cores()), "task")
+def _lanes() -> int:
+    return items_at_once(usable_cores())
+
+
+@cache
+def _pool(device: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_lanes(), "task")

@@ -23,6 +23,7 @@ __all__ = [
     "compiled",
     "compiled_step",
     "device_name",
+    "devices_like",
     "fastest",
     "has_room_for_xla",
     "is_tracing_for_xla",
@@ -116,3 +117,10 @@ def device_name(wanted: str) -> str:
             'use "auto", or install the `gpu` extra'
         )
     return "/GPU:0" if has_gpu else "/CPU:0"
+
+
+def devices_like(device: str, most: int) -> list[str]:
+    """That device, and then this process's others of its type."""
+    kind = tf.DeviceSpec.from_string(device).device_type
+    count = len(tf.config.list_logical_devices(kind)) if most > 1 else 0
+    return list(dict.fromkeys([device, *(f"/{kind}:{n}" for n in range(count))]))[:most]

@@ -14,6 +14,8 @@ Upgrade: TypeAlias = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def _from_0_1_0(spec: dict[str, Any]) -> dict[str, Any]:
+    if "outer" in spec:
+        spec = spec | {"workers": 1, "priority": 0}
     if spec["method"]["kind"] == "tensor_lstm":
         spec = spec | {"method": spec["method"] | {"kind": "tensor_lstm_v1"}}
     if spec["method"]["kind"] == "meta_lstm":

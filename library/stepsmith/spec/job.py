@@ -42,6 +42,10 @@ class JobSpec(Section):
     """Decides φ's start and every task."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where it trains. `auto` takes a GPU if one is free."""
+    workers: Integer = Field(1, ge=1, le=256)
+    """The most workers that it may use at once. Locally, the most GPUs."""
+    priority: Integer = Field(0, ge=-100, le=100)
+    """A higher one starts first, and a running job with a lower one gives way to it."""
     init_from: Name | None = None
     """The job whose φ this one starts from, or `pretrained`. Locally, a weights file."""
     task: SerializeAsAny[TaskSpec]

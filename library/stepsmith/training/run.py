@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 import time
 from functools import cached_property
 from importlib.metadata import version
@@ -11,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from stepsmith.core.arrays import NamedArrays
-from stepsmith.core.executor import Threads
+from stepsmith.core.executor import Item, Threads
 from stepsmith.core.phi import CONSTANT, SCAFFOLD, without
 from stepsmith.core.progress import time_left
-from stepsmith.core.runtime import device_name, tf
+from stepsmith.core.runtime import device_name, devices_like, tf
 from stepsmith.errors import DivergedError
 from stepsmith.formats.checkpoint import Best, TrainingState
 from stepsmith.formats.result import Protocol, Result
@@ -51,20 +52,21 @@ class Run:
         self, recipe: Recipe, spec: JobSpec, observer: Observer, resources: Resources
     ) -> None:
         self._recipe, self._spec, self._observer = recipe, spec, observer
-        self._device, self._metric = device_name(spec.device), recipe.metric(dict(spec.task))
+        self.device, self._metric = device_name(spec.device), recipe.metric(dict(spec.task))
         self._earlier = earlier = earlier_weights(spec.init_from, resources)
-        with tf.device(self._device):
+        with tf.device(self.device):
             self.study = study = recipe.study(
-                StudyInputs(spec, self._metric, resources, earlier, self._device, self._on_progress)
+                StudyInputs(spec, self._metric, resources, earlier, self.device, self._on_progress)
             )
-        self._executor = Threads(study.work, self._device, self._on_progress)
-        self.trainer = Trainer(spec, study, self._executor, earlier)
+        devices = devices_like(self.device, spec.workers)
+        self.executor = Threads(study.work, devices, self._on_progress)
+        self.trainer = Trainer(spec, study, self.executor, earlier)
         shared, provenance = with_shared_model(spec), study.provenance
         self._header = Header.of(shared, provenance.preprocessing, provenance.table)
         self._sound_weight = rule_for(spec.method).largest_sound_weight
         self._latest: TrainingState | None = None
         self._start_competes = bool(spec.init_from) or study.has_usable_start
-        self._is_prepared = False
+        self._is_prepared, self._preparing = False, threading.Lock()
         self._calibration: NamedArrays = {}
 
     def prepare(self) -> None:
@@ -82,19 +84,26 @@ class Run:
                 figures = filter(None, [f"{int(100 * done)}%", time_left(seconds_left)])
                 log.info("Computing features: %s", ", ".join(figures))
 
-        with tf.device(self._device):
-            self.study.prepare(self._executor, on_progress)
+        with tf.device(self.device):
+            self.study.prepare(self.executor, on_progress)
         self._is_prepared = True
+
+    def do(self, name: str, phi: NamedArrays, item: Item) -> Any:
+        """One work item of another process's run of the same spec. Any thread may call it."""
+        if name not in self.study.preparing_work:
+            with self._preparing:
+                self.prepare()
+        return self.executor.do(name, phi, item)
 
     def train(self, state: TrainingState | None = None) -> TrainingState:
         """Go on from a checkpoint, or from the start. However it ends, the best φ is kept."""
         self.prepare()
         outer, began = self._spec.outer, time.monotonic()
-        with tf.device(self._device):
+        with tf.device(self.device):
             state = previous = state or self.trainer.initial_state()
             _ = self._constants  # A checkpoint needs them, and one at a stop cannot wait for them.
             if outer.steps:
-                log.info("Training from step %d to %d on %s", state.step, outer.steps, self._device)
+                log.info("Training from step %d to %d on %s", state.step, outer.steps, self.device)
             try:
                 if self._start_competes:
                     state = previous = self._held_against_start(state) if outer.steps else state
@@ -120,7 +129,7 @@ class Run:
     def evaluate(self, state: TrainingState) -> Result:
         self.prepare()
         sizes, began = self._spec.evaluation, time.monotonic()
-        self._calibration = self.study.calibrate(self._executor, (state.best or state).phi)
+        self._calibration = self.study.calibrate(self.executor, (state.best or state).phi)
         if self._calibration:
             self._checkpoint(state)
         weights = self.weights(state)
@@ -168,7 +177,7 @@ class Run:
 
         self._observer.on_evaluation(0.0, None)
         try:
-            fields = self.study.compare(Journal(self._executor, finished, on_progress), phis)
+            fields = self.study.compare(Journal(self.executor, finished, on_progress), phis)
         except (Stopped, KeyboardInterrupt):
             save()
             raise
@@ -190,12 +199,13 @@ class Run:
 
     @cached_property
     def _constants(self) -> NamedArrays:
-        return self.study.constants(self._executor)
+        return self.study.constants(self.executor)
 
     def _shared_spec(self) -> dict[str, Any]:
-        """Weights are passed around, so they hold no local path."""
+        """Weights are passed around, so they hold no local path, nor how the job was scheduled."""
         spec, places = with_shared_model(self._spec).model_dump(mode="json"), count()
         task = self._recipe.renamed(spec["task"], lambda name: shared_name(name, next(places)))
+        spec |= {"workers": 1, "priority": 0}
         return spec | {"task": task, "init_from": shared_weights_name(spec["init_from"])}
 
     def _step(self, state: TrainingState, previous: TrainingState) -> TrainingState:
@@ -233,7 +243,7 @@ class Run:
         return state, {f"validation_{name}": value for name, value in found.points.items()}
 
     def _validation(self, step: int, phi: NamedArrays) -> Validation:
-        found = self.study.validate(self._executor, phi)
+        found = self.study.validate(self.executor, phi)
         figures = ", ".join(f"validation_{k} {v:.4g}" for k, v in found.points.items())
         log.info("Step %d: %s", step, figures)
         return found

@@ -1,7 +1,7 @@
 """What a task kind gives a run: its tasks, its work, and its way to judge φ."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -47,6 +47,10 @@ class Study(ABC):
     """Whether φ is worth keeping before any training. That of `init_from` always is."""
     estimates_whole_batches = False
     """Whether one `estimate` covers a meta-batch, from its first task's index on."""
+    preparing_work: Collection[str] = ()
+    """The work that `prepare` asks for. All other work needs that to have finished."""
+    timed_work: Collection[str] = ()
+    """The work whose results hold times, which can be compared only among like machines."""
     family: TaskFamily
     provenance: Provenance
     work: Work

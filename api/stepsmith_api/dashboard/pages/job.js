@@ -37,6 +37,8 @@ function heading(job, refresh) {
     `submitted ${moment(job.created_at)}`,
     job.run_seconds > 0 && `${hasEnded(job) ? "took" : "has run for"} ${duration(job.run_seconds)}`,
     job.attempt > 1 && `attempt ${job.attempt}`,
+    job.spec.priority !== 0 && `priority ${job.spec.priority}`,
+    job.helper_ids.length > 0 && link("#/workers", `on ${job.helper_ids.length + 1} workers`),
     job.phase === "training" && job.steps_per_second > 0 && `${figure(job.steps_per_second.toPrecision(3))} steps a second`,
     job.sweep_id && link(`#/sweeps/${job.sweep_id}`, "its sweep"),
   );

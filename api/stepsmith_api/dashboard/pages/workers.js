@@ -12,7 +12,10 @@ function list(workers) {
   return table(workers, {
     Worker: (worker) => [worker.host, small(`${worker.id} · process ${worker.pid}`)],
     Device: (worker) => [worker.gpu ? `GPU ${worker.gpu}` : "CPU", small(`threads: ${worker.threads}`)],
-    Job: ({ job_id }) => (job_id ? link(`#/jobs/${job_id}`, job_id) : "idle"),
+    Job: ({ job_id, helps_job_id }) => {
+      const id = job_id ?? helps_job_id;
+      return id ? [job_id ? "" : "helps ", link(`#/jobs/${id}`, id)] : "idle";
+    },
     "Task families*": (worker) => worker.families.join(", ") || "built-in only",
     "Since*": (worker) => moment(worker.started_at),
   });

@@ -38,6 +38,7 @@ from stepsmith.training.study import Study, StudyInputs, Validation
 class OptimizerStudy(Study):
     family: OptimizerFamily
     has_usable_start = True
+    timed_work = ("test", "race")
 
     def __init__(self, inputs: StudyInputs) -> None:
         self._spec = spec = inputs.spec

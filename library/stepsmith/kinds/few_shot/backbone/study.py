@@ -42,7 +42,10 @@ class BackboneStudy(FewShotStudy):
         model = cast(BackboneSpec, inputs.spec.model)
         self._prepared = Prepared()
         super().__init__(inputs)
-        self._features = Features(inputs.resources, model.name, self._preprocessing)
+        self._features = Features(
+            inputs.resources, model.name, self._preprocessing, inputs.spec.workers
+        )
+        self.preparing_work = self._features.work.keys()
         self._probes = ProbeBaselines(inputs, self.family)
         self.work = {**self.work, **self._features.work, **self._probes.work}
 

@@ -1,0 +1,108 @@
+"""The work items that are waiting or under way, and how long such items have taken."""
+
+import statistics
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from stepsmith.core.arrays import NamedArrays
+
+Item: TypeAlias = dict[str, Any]
+"""The arguments of one piece of work: only what JSON can hold, and named arrays."""
+
+_FEWEST_TIMES, _TIMES_KEPT = 3, 9
+"""The first item of its kind also compiles, so it says little of the next."""
+_SORTED_ITEMS_FOR_A_LANE = 4
+"""Longer batches keep their order, since results are reported and saved in that order."""
+
+
+@dataclass(eq=False)
+class Batch:
+    """The items of one call of `Executor.map`."""
+
+    name: str
+    phi: NamedArrays
+    tickets: list["Ticket"] = field(default_factory=list)
+    waiting: deque["Ticket"] = field(default_factory=deque)
+
+
+@dataclass(eq=False)
+class Ticket:
+    batch: Batch
+    item: Item
+    kind: tuple[str, int, int]
+    """The batch's name and length, and the item's place. Those of a kind tend to take as long."""
+    answer: Future[Any] = field(default_factory=Future)
+    may_travel: bool = True
+
+
+class Board:
+    """Whoever is free takes the next ticket. If two answer one, the first answer holds."""
+
+    def __init__(self, lanes: int) -> None:
+        self.own_lanes = self.lanes = lanes
+        """How many items run at once: in this process, and with all its helpers."""
+        self._batches: list[Batch] = []
+        self._seconds = defaultdict[object, deque[float]](lambda: deque(maxlen=_TIMES_KEPT))
+        self._lock = threading.Lock()
+
+    def post(self, name: str, phi: NamedArrays, items: Sequence[Item]) -> Batch:
+        batch, count = Batch(name, phi), len(items)
+        batch.tickets = [Ticket(batch, item, (name, count, n)) for n, item in enumerate(items)]
+        order = batch.tickets
+        if 1 < self.lanes < count <= _SORTED_ITEMS_FOR_A_LANE * self.lanes:
+            # The longest go first, so that no lane is left to finish one alone.
+            order = sorted(order, key=lambda each: -(self.usual_seconds(each.kind) or 0))
+        batch.waiting.extend(order)
+        with self._lock:
+            self._batches.append(batch)
+        return batch
+
+    def withdraw(self, batch: Batch) -> None:
+        with self._lock:
+            self._batches.remove(batch)
+        for ticket in batch.tickets:
+            ticket.answer.cancel()
+        batch.tickets, batch.waiting = [], deque()  # Or the cycle would keep their arrays alive.
+
+    def take(self, suits: Callable[[Batch], bool] | None = None) -> Ticket | None:
+        """A helper says which batches suit it, and gets no ticket that has been given back."""
+        for batch in filter(suits, self.batches):
+            with self._lock:
+                for place, ticket in enumerate(batch.waiting):
+                    if not ticket.answer.done() and (ticket.may_travel or not suits):
+                        del batch.waiting[place]
+                        return ticket
+        return None
+
+    def give_back(self, ticket: Ticket) -> None:
+        with self._lock:
+            if ticket.may_travel:
+                ticket.may_travel = False
+                ticket.batch.waiting.appendleft(ticket)
+
+    def settle(self, ticket: Ticket, result: Any, seconds: float) -> None:
+        with self._lock:
+            self._seconds[ticket.kind].append(seconds)
+            self._seconds[ticket.batch.name].append(seconds)
+        with suppress(InvalidStateError):
+            ticket.answer.set_result(result)
+
+    def fail(self, ticket: Ticket, error: BaseException) -> None:
+        with suppress(InvalidStateError):
+            ticket.answer.set_exception(error)
+
+    @property
+    def batches(self) -> list[Batch]:
+        with self._lock:
+            return list(self._batches)
+
+    def usual_seconds(self, kind_or_name: object) -> float | None:
+        """None until enough such items have finished."""
+        with self._lock:
+            times = list(self._seconds.get(kind_or_name, ()))
+        return statistics.median(times) if len(times) >= _FEWEST_TIMES else None

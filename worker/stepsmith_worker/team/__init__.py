@@ -1,0 +1,1 @@
+"""One job on several workers. The one that holds its lease leads, and the others help."""

@@ -1,0 +1,38 @@
+"""Which items pay for the trip to a helper, and how many helpers a job could keep busy."""
+
+import math
+from collections import deque
+
+from stepsmith.core.board import Batch, Board
+
+LOOK_SECONDS = 0.25
+_TRIPS_IN_AN_ITEM = 5
+_BYTES_A_SECOND = 10e6
+"""Of φ, which has to be encoded, sent and decoded, and may come back as a gradient."""
+_MEMORY_SECONDS, _NEED_SECONDS = 30, 3
+"""A helper is wanted if there was work for it for the second of these, within the first."""
+
+
+class Demand:
+    def __init__(self, board: Board, trip_seconds: float) -> None:
+        self._board, self._trip_seconds = board, trip_seconds
+        self._needs = deque[int](maxlen=round(_MEMORY_SECONDS / LOOK_SECONDS))
+        self.too_large: set[str] = set()
+        """The names of work whose messages have not fitted."""
+
+    def pays(self, batch: Batch) -> bool:
+        """Work that has not been timed yet is taken to."""
+        if batch.name in self.too_large:
+            return False
+        if (seconds := self._board.usual_seconds(batch.name)) is None:
+            return True
+        size = sum(4 * math.prod(array.shape) for array in batch.phi.values())
+        return bool(seconds > _TRIPS_IN_AN_ITEM * self._trip_seconds + size / _BYTES_A_SECOND)
+
+    def look(self) -> int:
+        """The number of helpers that are wanted. Call it every `LOOK_SECONDS`."""
+        tickets = (x for batch in self._board.batches if self.pays(batch) for x in batch.tickets)
+        unfinished = sum(not each.answer.done() for each in tickets)
+        self._needs.append(max(math.ceil(unfinished / self._board.own_lanes) - 1, 0))
+        lasting = sorted(self._needs, reverse=True)[round(_NEED_SECONDS / LOOK_SECONDS) :]
+        return lasting[0] if lasting else 0
