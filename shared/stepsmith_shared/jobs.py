@@ -1,5 +1,6 @@
 """Reading jobs. Changing them is `transitions`."""
 
+import math
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -86,6 +87,13 @@ def list_jobs(
 def oldest_queued_by_route(connection: sa.Connection) -> dict[str, int]:
     query = sa.select(jobs.c.route, sa.func.min(jobs.c.number)).where(jobs.c.status == "queued")
     return dict(connection.execute(query.group_by(jobs.c.route)).all())
+
+
+def highest_priority(connection: sa.Connection, routes: set[str]) -> float:
+    """Of the queued jobs on these routes."""
+    in_line = (jobs.c.status == "queued") & jobs.c.route.in_(routes)
+    highest = connection.scalar(sa.select(sa.func.max(jobs.c.priority)).where(in_line))
+    return -math.inf if highest is None else highest
 
 
 def get_result(connection: sa.Connection, job_id: str) -> str | None:

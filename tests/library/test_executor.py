@@ -61,7 +61,7 @@ def test_an_error_reaches_the_caller_and_leaves_nothing_on_the_board():
 def test_items_that_took_longest_before_are_taken_first():
     board, seconds, orders = Board(lanes=2), [1, 3, 2, 9], []
     for _ in range(4):
-        batch = board.post("work", {}, items(4))
+        batch = board.post("work", {}, items(4), longest_first=True)
         tickets = list(iter(board.take, None))
         orders.append([each.item["index"] for each in tickets])
         for each in tickets:

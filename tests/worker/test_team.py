@@ -4,13 +4,14 @@ import json
 import threading
 import time
 from collections import Counter
+from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
 import pytest
 
-from stepsmith.core.executor import Threads
+from stepsmith.core.executor import Threads, give_up_if_answered
 from stepsmith.jobs.local import Recorder
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.running import run_of
@@ -113,7 +114,7 @@ def test_a_helpers_fault_changes_no_result(team, fault, monkeypatch):
         return is_lost or send(member, body)
 
     if fault == "hangs":
-        monkeypatch.setattr(leader, "_LATE_UNTIMED_SECONDS", 0.5)
+        monkeypatch.setattr(leader, "_MOST_PATIENCE_SECONDS", 0.5)
     mail.send = send_badly
     gone = team.add("helper", work, mail)
     try:
@@ -122,6 +123,29 @@ def test_a_helpers_fault_changes_no_result(team, fault, monkeypatch):
         released.set()
     assert met
     assert (team.leader.answered > 0) == (fault == "answers twice")
+
+
+def test_the_leader_gives_up_a_late_item_when_its_answer_comes(team, monkeypatch):
+    monkeypatch.setattr(leader, "_MOST_PATIENCE_SECONDS", 0.1)
+    lent, repeating, given_up = [], threading.Event(), threading.Event()
+
+    def slowly(phi, index):
+        lent.append(index)
+        repeating.wait()
+        return team.work("helper", phi, index)
+
+    def at_home(phi, index):
+        if index in lent[:1]:
+            repeating.set()
+            with pytest.raises(CancelledError):
+                wait_until(give_up_if_answered)
+            given_up.set()
+        return team.work(LEADER, phi, index)
+
+    team.executor.work["work"] = at_home
+    team.add("helper", slowly)
+    assert team.results() == EXPECTED
+    wait_until(given_up.is_set)
 
 
 def test_a_helper_that_missed_a_phi_does_not_use_the_one_before(team):
@@ -156,7 +180,9 @@ def test_small_large_and_timed_items_stay_with_the_leader(team):
 def test_helpers_are_wanted_only_while_there_is_lasting_work_for_them():
     board = Threads({}, ["/CPU:0"]).board
     need = demand.Demand(board, trip_seconds=0.01)
-    batch = board.post("work", {}, ITEMS[:1] * 4 * board.lanes)
+    batch = board.post("work", {}, ITEMS[:1] * (4 * board.lanes + 1))
+    assert not any(need.look() for _ in range(20))  # The first item may be compiling.
+    board.settle(board.take(), None, seconds=5)
     looks = [need.look() for _ in range(20)]
     assert (looks[0], looks[-1]) == (0, 3)
     for _ in range(3):

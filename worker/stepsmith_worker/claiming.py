@@ -4,7 +4,7 @@ import time
 
 from stepsmith_shared import transitions, workers
 from stepsmith_shared.backend import Backend
-from stepsmith_shared.jobs import Job, oldest_queued_by_route
+from stepsmith_shared.jobs import Job, highest_priority, oldest_queued_by_route
 from stepsmith_shared.routing import on_device
 from stepsmith_shared.workers import Worker
 
@@ -21,7 +21,9 @@ def next_job(backend: Backend, worker: Worker) -> Job | None:
     contested = _also_for_an_idle_gpu(backend, worker) if worker.device == "cpu" else set()
     if contested:  # this worker may have used up the message that was meant for it
         backend.doorbell.ring({on_device("gpu", route) for route in contested})
-        if job := claim(worker.routes - contested):
+        if _is_first(backend, others := worker.routes - contested, contested) and (
+            job := claim(others)
+        ):
             return job
         time.sleep(_GPU_HEAD_START_SECONDS)  # and no more, as that worker may never hear
     return claim(worker.routes)
@@ -43,3 +45,9 @@ def _also_for_an_idle_gpu(backend: Backend, worker: Worker) -> set[str]:
         gpus = [each for each in workers.idle_workers(connection) if each.device == "gpu"]
         shared = worker.routes & workers.routes_taken_by(gpus)
         return shared and shared & oldest_queued_by_route(connection).keys()
+
+
+def _is_first(backend: Backend, routes: set[str], rivals: set[str]) -> bool:
+    """Or a job that has just given way would be taken up again."""
+    with backend.database.read() as connection:
+        return highest_priority(connection, routes) >= highest_priority(connection, rivals)

@@ -7,9 +7,10 @@ from pathlib import Path
 import psutil
 
 
-def volunteer_for_the_oom_killer() -> None:
+def volunteer_for_the_oom_killer(is_helper: bool = False) -> None:
+    """A helper goes before a training process, since its loss fails no job."""
     with suppress(OSError):  # Linux only
-        Path("/proc/self/oom_score_adj").write_text("1000")
+        Path("/proc/self/oom_score_adj").write_text("1000" if is_helper else "750")
 
 
 def oom_kills() -> int:

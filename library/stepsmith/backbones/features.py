@@ -32,6 +32,7 @@ METHOD_VERSION = 1
 _IMAGES_IN_AN_ITEM = 4
 """Few, because a job can stop only between items."""
 _POLL_SECONDS = 0.5
+_MOST_LANES = 16
 
 
 class Wanted(NamedTuple):
@@ -106,7 +107,8 @@ class Features:
 
 def lanes_for(cores: int, workers: int = 1) -> int:
     """Enough batches at once to keep the cores busy, and one to spare."""
-    return 1 + math.ceil(workers * items_at_once(cores) * _IMAGES_IN_AN_ITEM / MOST_IMAGES)
+    images = workers * items_at_once(cores) * _IMAGES_IN_AN_ITEM
+    return min(1 + math.ceil(images / MOST_IMAGES), _MOST_LANES)
 
 
 class _Computing:

@@ -16,8 +16,6 @@ Item: TypeAlias = dict[str, Any]
 
 _FEWEST_TIMES, _TIMES_KEPT = 3, 9
 """The first item of its kind also compiles, so it says little of the next."""
-_SORTED_ITEMS_FOR_A_LANE = 4
-"""Longer batches keep their order, since results are reported and saved in that order."""
 
 
 @dataclass(eq=False)
@@ -50,12 +48,14 @@ class Board:
         self._seconds = defaultdict[object, deque[float]](lambda: deque(maxlen=_TIMES_KEPT))
         self._lock = threading.Lock()
 
-    def post(self, name: str, phi: NamedArrays, items: Sequence[Item]) -> Batch:
+    def post(
+        self, name: str, phi: NamedArrays, items: Sequence[Item], longest_first: bool = False
+    ) -> Batch:
+        """With `longest_first`, no lane is left to finish a long item alone."""
         batch, count = Batch(name, phi), len(items)
         batch.tickets = [Ticket(batch, item, (name, count, n)) for n, item in enumerate(items)]
         order = batch.tickets
-        if 1 < self.lanes < count <= _SORTED_ITEMS_FOR_A_LANE * self.lanes:
-            # The longest go first, so that no lane is left to finish one alone.
+        if longest_first and 1 < self.lanes < count:
             order = sorted(order, key=lambda each: -(self.usual_seconds(each.kind) or 0))
         batch.waiting.extend(order)
         with self._lock:
@@ -79,11 +79,12 @@ class Board:
                         return ticket
         return None
 
-    def give_back(self, ticket: Ticket) -> None:
+    def give_back(self, ticket: Ticket, is_lost: bool) -> None:
+        """One that is only late goes last, so it is done again only by a lane that is idle."""
         with self._lock:
             if ticket.may_travel:
-                ticket.may_travel = False
-                ticket.batch.waiting.appendleft(ticket)
+                ticket.may_travel, waiting = False, ticket.batch.waiting
+                waiting.insert(0 if is_lost else len(waiting), ticket)
 
     def settle(self, ticket: Ticket, result: Any, seconds: float) -> None:
         with self._lock:

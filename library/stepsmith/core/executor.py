@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, Protocol, TypeAlias
 
@@ -11,10 +12,14 @@ from stepsmith.core.board import Board, Item, Ticket
 from stepsmith.core.cores import items_at_once, usable_cores
 from stepsmith.core.runtime import tf
 
-__all__ = ["Executor", "Item", "Threads", "Work"]
+__all__ = ["ESTIMATE", "Executor", "Item", "Threads", "Work", "give_up_if_answered"]
 
 Work: TypeAlias = Mapping[str, Callable[..., Any]]
 """Functions of φ and an item's arguments, by name. The same arguments give the same arrays."""
+ESTIMATE = "estimate"
+"""The work of an outer step. Unlike an evaluation, that has no use for some results before all."""
+
+_doing = ContextVar[Ticket | None]("ticket", default=None)
 
 
 class Executor(Protocol):
@@ -42,7 +47,7 @@ class Threads:
         if len(items) == 1:
             yield self.do(name, phi, items[0])
             return
-        batch = self.board.post(name, phi, items)
+        batch = self.board.post(name, phi, items, longest_first=name == ESTIMATE)
         try:
             self._wake(len(items))
             self.on_posted()
@@ -56,9 +61,9 @@ class Threads:
         with tf.device(device or self._devices[0]):  # A thread does not inherit it.
             return self.work[name](phi, **item)
 
-    def take_back(self, ticket: Ticket) -> None:
+    def take_back(self, ticket: Ticket, is_lost: bool = True) -> None:
         """Do a helper's item here, unless its answer comes first."""
-        self.board.give_back(ticket)
+        self.board.give_back(ticket, is_lost)
         self._wake(1)
 
     def _wake(self, count: int) -> None:
@@ -67,6 +72,7 @@ class Threads:
 
     def _work_through(self, device: str) -> None:
         while ticket := self.board.take():
+            _doing.set(ticket)
             began = time.perf_counter()
             try:
                 result = self.do(ticket.batch.name, ticket.batch.phi, ticket.item, device)
@@ -74,6 +80,13 @@ class Threads:
                 self.board.fail(ticket, error)
             else:
                 self.board.settle(ticket, result, time.perf_counter() - began)
+        _doing.set(None)
+
+
+def give_up_if_answered() -> None:
+    """For a long item to call between its parts, since a helper may have finished it first."""
+    if (ticket := _doing.get()) and ticket.answer.done():
+        raise CancelledError
 
 
 @cache

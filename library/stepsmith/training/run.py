@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from stepsmith.core.arrays import NamedArrays
-from stepsmith.core.executor import Item, Threads
+from stepsmith.core.executor import Item, Threads, give_up_if_answered
 from stepsmith.core.phi import CONSTANT, SCAFFOLD, without
 from stepsmith.core.progress import time_left
 from stepsmith.core.runtime import device_name, devices_like, tf
@@ -285,6 +285,7 @@ class Run:
     def _on_progress(self) -> None:
         if not self._observer.keep_going():
             raise Stopped
+        give_up_if_answered()
 
 
 def _divergence(points: dict[str, float], largest_weight: float, sound_weight: float) -> str | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays
-from stepsmith.core.executor import Executor
+from stepsmith.core.executor import ESTIMATE, Executor
 from stepsmith.core.phi import CONSTANT, START, first_phi, trainable, without
 from stepsmith.core.rule import Signal
 from stepsmith.core.runtime import compiled_step, tf, xp
@@ -67,7 +67,7 @@ class Trainer:
         first = self._first_task + state.step * self._spec.outer.meta_batch
         memories = state.memories or ({},) * self._estimates
         items = [{"index": first + place, "memory": each} for place, each in enumerate(memories)]
-        estimates, memories = zip(*self._executor.map("estimate", state.phi, items), strict=True)
+        estimates, memories = zip(*self._executor.map(ESTIMATE, state.phi, items), strict=True)
         phi, outer_state, points, largest_weight = self._apply(
             state.phi, state.outer_state, list(estimates), np.float32(step)
         )

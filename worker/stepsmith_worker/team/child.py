@@ -19,7 +19,7 @@ from stepsmith_worker.memory import volunteer_for_the_oom_killer
 
 
 def main(job_id: str, attempt: int, worker_id: str) -> None:
-    volunteer_for_the_oom_killer()
+    volunteer_for_the_oom_killer(is_helper=True)
     when_asked_to_stop(lambda: os._exit(0))
     with loading_for_good():
         from stepsmith_worker.job_run import run_for

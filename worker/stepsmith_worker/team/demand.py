@@ -31,8 +31,14 @@ class Demand:
 
     def look(self) -> int:
         """The number of helpers that are wanted. Call it every `LOOK_SECONDS`."""
-        tickets = (x for batch in self._board.batches if self.pays(batch) for x in batch.tickets)
-        unfinished = sum(not each.answer.done() for each in tickets)
+        unfinished = sum(map(self._lendable, self._board.batches))
         self._needs.append(max(math.ceil(unfinished / self._board.own_lanes) - 1, 0))
         lasting = sorted(self._needs, reverse=True)[round(_NEED_SECONDS / LOOK_SECONDS) :]
         return lasting[0] if lasting else 0
+
+    def _lendable(self, batch: Batch) -> int:
+        """Nothing counts while the first item of new work may only be compiling."""
+        tickets = batch.tickets
+        unfinished = sum(not each.answer.done() for each in tickets)
+        is_known = unfinished < len(tickets) or self._board.usual_seconds(batch.name) is not None
+        return unfinished if is_known and self.pays(batch) else 0

@@ -30,7 +30,9 @@ log = logging.getLogger("stepsmith.job")
 
 _SILENCE_SECONDS = 5 * PRESENCE_SECONDS
 _LATE_FACTOR, _LATE_MARGIN_SECONDS = 3, 0.5
-_LATE_UNTIMED_SECONDS = 120
+_MOST_PATIENCE_SECONDS = 20
+"""It can be short, because only an idle lane repeats a late item, and it stops at an answer."""
+_REST_AFTER_FAILING_SECONDS = 30
 
 
 class _Loan(NamedTuple):
@@ -53,7 +55,7 @@ class _Member:
     loans: dict[int, _Loan] = field(default_factory=dict)
     """By the order's number. One that has been taken back still fills its lane."""
     phi_number: int | None = None
-    failed_at: set[str] = field(default_factory=set)
+    rests_until: float = 0.0
 
 
 class Leader:
@@ -139,7 +141,7 @@ class Leader:
             case "too_large":
                 self._keep_here(loan.ticket.batch)
             case "failed":
-                member.failed_at.add(loan.ticket.batch.name)
+                member.rests_until = time.monotonic() + _REST_AFTER_FAILING_SECONDS
         del member.loans[answer.order]
         if answer.refusal:
             self._executor.take_back(loan.ticket)
@@ -152,14 +154,15 @@ class Leader:
                 self._dismiss(name)
             for ticket, sent_at in member.loans.values():
                 if ticket.may_travel and now - sent_at > self._patience(ticket):
-                    self._executor.take_back(ticket)
+                    self._executor.take_back(ticket, is_lost=False)
         if (wanted := self._demand.look()) != self._wanted:
             self._wanted = wanted
             self._on_wanted(wanted)
 
     def _patience(self, ticket: Ticket) -> float:
-        usual = self._board.usual_seconds(ticket.kind)
-        return _LATE_FACTOR * usual + _LATE_MARGIN_SECONDS if usual else _LATE_UNTIMED_SECONDS
+        usual = self._board.usual_seconds
+        seconds = usual(ticket.kind) or usual(ticket.batch.name) or _MOST_PATIENCE_SECONDS
+        return min(_LATE_FACTOR * seconds + _LATE_MARGIN_SECONDS, _MOST_PATIENCE_SECONDS)
 
     def _dismiss(self, name: str) -> None:
         member = self._members.pop(name)
@@ -170,8 +173,10 @@ class Leader:
     def _fill_lanes(self, member: _Member) -> None:
         def suits(batch: Batch) -> bool:
             is_fair = batch.name not in self._timed_work or member.presence.machine == self._machine
-            return is_fair and batch.name not in member.failed_at and self._demand.pays(batch)
+            return is_fair and self._demand.pays(batch)
 
+        if time.monotonic() < member.rests_until:
+            return
         while len(member.loans) < member.presence.lanes and (ticket := self._board.take(suits)):
             number = next(self._numbers)
             member.loans[number] = _Loan(ticket, time.monotonic())
