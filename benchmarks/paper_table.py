@@ -2,12 +2,13 @@
 
     python benchmarks/paper_table.py
 
-It trains the spec in paper_table.json once, and tests that φ at 1 shot and at 5. The archive
-is `photos/mini_imagenet.zip` in STEPSMITH_DATA_DIR.
+It trains the spec in paper_table.json for 1 shot. A second, short job goes on from that φ for 5
+shots. The archive is `photos/mini_imagenet.zip` in STEPSMITH_DATA_DIR.
 """
 
 import json
 import logging
+import tempfile
 import time
 from pathlib import Path
 
@@ -19,10 +20,16 @@ from stepsmith.core.paths import data_dir
 from stepsmith.formats.result import Result
 
 PUBLISHED = {1: 0.434, 5: 0.606}
+FOR_FIVE_SHOTS = {
+    "task": {"shots": 5, "train_ways": 10, "train_queries": 4, "class_loss": 0}
+    | {"rotations": False, "train_image_size": None, "crop": 0.3},
+    "method": {"gate_bias": "per_step", "step_bias_scale": 100, "input_bias": -4},
+    "outer": {"steps": 500, "learning_rate": 0.0004, "validate_every": 250},
+}
 
 
 def row(shots: int, result: Result, seconds: float) -> list[str]:
-    ours, (without_steps,) = result.learned, result.baselines
+    ours, (without_steps, *_) = result.learned, result.baselines
     return [
         str(shots),
         f"{PUBLISHED[shots]:.1%}",
@@ -32,28 +39,28 @@ def row(shots: int, result: Result, seconds: float) -> list[str]:
     ]
 
 
+def job(spec: dict, out: Path) -> list[str]:
+    began = time.perf_counter()
+    result = stepsmith.train(spec, out=out).result
+    return row(spec["task"]["shots"], result, time.perf_counter() - began)
+
+
 def main() -> None:
     parser = Parser(__doc__)
-    parser.add_argument("--out", help="a file to save φ in")
+    parser.add_argument("--first", type=Path, help="the φ for 1 shot, which is trained if absent")
     args = parser.options()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    spec = json.loads(Path(__file__).with_suffix(".json").read_text())
-    dataset = "digits" if args.tiny else str(data_dir() / "photos" / spec["task"]["dataset"])
-    spec["task"]["dataset"] = dataset
+    first = json.loads(Path(__file__).with_suffix(".json").read_text())
+    first["task"]["dataset"] = str(data_dir() / "photos" / first["task"]["dataset"])
+    second = first | {name: first[name] | fields for name, fields in FOR_FIVE_SHOTS.items()}
     if args.tiny:
-        spec["task"] |= {"ways": 2, "train_ways": 2, "image_size": 8, "train_image_size": 4}
-        spec |= TINY_JOB
-
-    began = time.perf_counter()
-    trained = stepsmith.train(spec)
-    rows = [row(1, trained.result, time.perf_counter() - began)]
-    if args.out:
-        trained.save(args.out)
-    at_five = trained.evaluate(
-        dataset, ways=spec["task"]["ways"], shots=5, evaluation=spec["evaluation"]
-    )
-    rows.append(row(5, at_five, time.perf_counter() - began))
-    headings = ["Shots", "Published", "φ", "Without inner steps", "Minutes from the start"]
+        small = {"dataset": "digits", "train_ways": 5, "image_size": 8, "train_image_size": 4}
+        first, second = (x | TINY_JOB | {"task": x["task"] | small} for x in (first, second))
+    with tempfile.TemporaryDirectory() as folder:
+        phi = args.first or Path(folder, "first")
+        rows = [] if phi.exists() else [job(first, phi)]
+        rows.append(job(second | {"init_from": str(phi)}, Path(folder, "second")))
+    headings = ["Shots", "Published", "φ", "Without inner steps", "Minutes"]
     print_table("miniImageNet, 5 ways", headings, rows)
 
 

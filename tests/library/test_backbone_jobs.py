@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from stepsmith.backbones.dinov2 import extractor
 from stepsmith.errors import SpecError
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.running import run_of
-from stepsmith.kinds.few_shot.backbone import probes
+from stepsmith.jobs.sweep import parse_sweep
+from stepsmith.kinds.few_shot.backbone import baselines, probes
 from stepsmith.kinds.few_shot.backbone.start import fitted_start
 from stepsmith.kinds.few_shot.loading import screened_datasets
 from stepsmith.resources.local import LocalResources
@@ -239,6 +241,32 @@ def test_a_large_dataset_is_sampled_alike_for_every_seed(tmp_path, resources):
     )
     assert sample(1, 400)[1] == keys
     assert sample(0, 750)[2] == ()
+
+
+def test_a_sample_of_small_classes_uses_all_its_room(tmp_path, resources):
+    folder = written(tmp_path, class_files([f"class {n}" for n in range(60)], 5))
+    spec = parsed(resources, folder, task={"max_images": 200, "train_ways": 5})
+    (dataset,) = screened_datasets(spec, resources, None)
+    sizes = {part: sum(len(x.keys) for x in each) for part, each in dataset.parts.items()}
+    assert sizes == {"train": 100, "validation": 50, "test": 50}
+
+
+def test_a_sweep_does_not_change_the_model_unless_it_is_asked_to(photos, resources):
+    def models(values):
+        sweep = {"spec": {"task": {"kind": "few_shot", "dataset": str(photos)}}, "values": values}
+        return [spec.model.kind for _, spec in parse_sweep(sweep, resources)[1]]
+
+    assert models({"seed": [0, 1]}) == ["backbone", "backbone"]
+    assert models({"task.flip": [False, True]}) == ["conv4", "conv4"]
+    assert models({"model.kind": ["backbone", "conv4"]}) == ["backbone", "conv4"]
+
+
+def test_evaluating_again_tunes_the_probes_as_the_job_did(trained, photos):
+    spec = trained.spec
+    sizes = {"tasks": 12, "tuning_tasks": spec.outer.validation_tasks, "baselines": ["logistic"]}
+    with mock.patch.object(baselines, "viewed", wraps=baselines.viewed) as viewed:
+        trained.evaluate(photos, evaluation=sizes)
+    assert {call.args[2] is None for call in viewed.call_args_list} == {True, False}
 
 
 @pytest.mark.parametrize("c", [0.1, 100.0])

@@ -38,6 +38,7 @@ class Plan(NamedTuple):
 
 class AdaptationStudy(Study):
     family: AdaptationFamily
+    _afresh = "at random"
 
     def __init__(
         self, inputs: StudyInputs, family_for: Callable[[JobSpec], AdaptationFamily]
@@ -89,7 +90,8 @@ class AdaptationStudy(Study):
 
     def caveats(self, result: Result) -> Iterator[str]:
         if fresh := [x.label for x in result.baselines if x.name in FROM_A_FRESH_NETWORK]:
-            yield f"With {listed(fresh)} the network starts at random, not at φ's learned start."
+            where = self._afresh
+            yield f"With {listed(fresh)} the network starts {where}, not at φ's learned start."
 
     @property
     def _item_size(self) -> int | None:

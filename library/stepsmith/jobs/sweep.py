@@ -81,6 +81,9 @@ def parse_sweep(
         raise SpecError(Problem("values", f"make {size} jobs; the limit is {MAX_SWEEP_JOBS}"))
     combinations = list(combinations_of(sweep.values))
     specs = [_job(sweep, values, resources) for values in combinations]
+    if _changes_the_model_unasked(sweep, specs):
+        alike = sweep.model_copy(update={"spec": with_field(sweep.spec, "model.kind", "conv4")})
+        specs = [_job(alike, values, resources) for values in combinations]
     if len({spec.model_dump_json() for spec in specs}) < size:
         raise SpecError(Problem("values", "make the same job twice"))
     if len({recipe_for(spec.task.kind).metric(dict(spec.task)) for spec in specs}) > 1:
@@ -88,6 +91,12 @@ def parse_sweep(
     if not all(spec.outer.steps for spec in specs):
         raise SpecError(Problem("outer.steps", "is 0, but a sweep ranks jobs by their validation"))
     return sweep, list(zip(combinations, specs, strict=True))
+
+
+def _changes_the_model_unasked(sweep: SweepSpec, specs: list[JobSpec]) -> bool:
+    """A value that suits only conv4 chooses it. The ranking would then credit the model to it."""
+    is_asked = not {"model", "model.kind", "task", "task.dataset"}.isdisjoint(sweep.values)
+    return not is_asked and {getattr(x.model, "kind", None) for x in specs} == {"backbone", "conv4"}
 
 
 def _job(sweep: SweepSpec, values: dict[str, Any], resources: Resources) -> JobSpec:

@@ -53,7 +53,7 @@ def fill_in_backbone(draft: Draft) -> None:
         draft.fill("outer", validate_every=75)
     has_no_steps = draft.peek("method", "kind") == "prototypes"
     baselines = [x for x in FROM_THE_LEARNED_START if not (has_no_steps and x == "no_inner_steps")]
-    untrained = [] if draft.spec.get("init_from") else ["untrained"]
+    untrained = [] if draft.peek("outer", "steps") == 0 else ["untrained"]
     draft.fill(
         "evaluation", tasks=600, tuning_tasks=20, baselines=[*FOR_BACKBONES, *untrained, *baselines]
     )

@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 class BackboneStudy(FewShotStudy):
     family: FeatureFamily
     has_usable_start = True
+    _afresh = "from the backbone alone"
 
     def __init__(self, inputs: StudyInputs) -> None:
         model = cast(BackboneSpec, inputs.spec.model)
@@ -70,14 +71,22 @@ class BackboneStudy(FewShotStudy):
                 plain = start_of(self.family.random_start(generator(spec.seed, "phi")))
                 plain[CENTRE] = self._probes.centre
                 self._prepared.start = fitted_start(plain, features, self._accuracy_of)
+        elif self._earlier:  # The probes may centre the features as φ does.
+            self._probes.centre = start_of(self._earlier.phi)[CENTRE]
 
     def caveats(self, result: Result) -> Iterator[str]:
         yield from super().caveats(result)
+        if self._earlier and self._spec.outer.steps and self._is_behind_a_fresh_start(result):
+            yield "A start that is fitted to this dataset does better. Train without init_from."
         if self._facts.cut_to_thumbnails:
             yield (
                 "Stepsmith 0.1.0 stored these images at no more than 128 pixels. If yours are "
                 "larger, upload them again: the backbone does better with more."
             )
+
+    @staticmethod
+    def _is_behind_a_fresh_start(result: Result) -> bool:
+        return any(x.name == "untrained" and x.verdict == "worse" for x in result.baselines)
 
     @property
     def _item_size(self) -> int:
