@@ -5,6 +5,7 @@ import ssl
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 import sqlalchemy as sa
@@ -101,7 +102,8 @@ class Doorbell:
                 names = connection.scalars(sa.text("SELECT name FROM kombu_queue")).all()
             return [name for name in names if name.startswith(prefix)]
         with self.connected() as broker:
-            keys = broker.default_channel.client.scan_iter(f"{prefix}*", count=1000)
+            channel: Any = broker.default_channel
+            keys = channel.client.scan_iter(f"{prefix}*", count=1000)
             return [key.decode() for key in keys]
 
     def delete_queue(self, name: str) -> None:

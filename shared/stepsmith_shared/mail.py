@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 import sqlalchemy as sa
-from kombu import Producer, Queue
+from kombu.entity import Queue
+from kombu.messaging import Producer
 
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.database import OUTAGE

@@ -32,7 +32,7 @@ def reasons_to_wait(connection: sa.Connection, some: Sequence[Job]) -> dict[str,
 
 def _jobs_ahead(connection: sa.Connection, waiting: Sequence[Job], routes: set[str]) -> list[int]:
     """For each job, the queued ones before it on these routes. The queries read only an index."""
-    in_line, ahead = (jobs.c.status == "queued") & jobs.c.route.in_(routes), {}
+    in_line, ahead = (jobs.c.status == "queued") & jobs.c.route.in_(routes), dict[int, int]()
     for priority in {job.priority for job in waiting}:
         numbers = [job.number for job in waiting if job.priority == priority]
         is_equal = jobs.c.priority == priority

@@ -217,7 +217,7 @@ def test_every_item_gives_the_same_bits_in_another_run_of_the_spec(kind, without
     spec, outcomes = parse_spec(SPECS[kind]), []
     other = run_of(spec)
 
-    def elsewhere(name, phi, **item):
+    def elsewhere(name, phi, /, **item):
         return travelled(other.do(name, travelled(phi), travelled(item)))
 
     for travels in (False, True):
