@@ -18,6 +18,7 @@ from stepsmith.errors import StepsmithError
 from stepsmith_shared.errors import LeaseLostError
 from stepsmith_shared.lifeline import when_asked_to_stop
 from stepsmith_worker.memory import volunteer_for_the_oom_killer
+from stepsmith_worker.niceness import give_way_to_other_programs
 from stepsmith_worker.outcome import STOP_SECONDS, Outcome
 
 log = logging.getLogger("stepsmith")
@@ -30,6 +31,7 @@ def main(job_id: str, attempt: int) -> NoReturn:
     log.setLevel(logging.INFO)
     stopping, ways_to_save = threading.Event(), list[Callable[[], None]]()
     volunteer_for_the_oom_killer()
+    give_way_to_other_programs()
 
     def send(line: str) -> None:
         with (

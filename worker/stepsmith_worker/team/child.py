@@ -16,10 +16,12 @@ from stepsmith_shared.mail import Mail
 from stepsmith_shared.settings import read_settings
 from stepsmith_shared.storage import storage_at
 from stepsmith_worker.memory import volunteer_for_the_oom_killer
+from stepsmith_worker.niceness import give_way_to_other_programs
 
 
 def main(job_id: str, attempt: int, worker_id: str) -> None:
     volunteer_for_the_oom_killer(is_helper=True)
+    give_way_to_other_programs()
     when_asked_to_stop(lambda: os._exit(0))
     with loading_for_good():
         from stepsmith_worker.job_run import run_for
