@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.preprocessing import normalize
 
 import stepsmith
-from stepsmith.core.phi import start_of
+from stepsmith.core.phi import start_of, without
 from stepsmith.core.runtime import tf
 from stepsmith.errors import SpecError
 from stepsmith.jobs.parsing import parse_spec
@@ -66,7 +66,8 @@ def test_freezing_layers_leaves_the_start_as_it_is(norm):
 def test_prototypes_is_its_own_start_with_no_inner_steps():
     spec = few_shot(model=MEANS, evaluation={"baselines": ["no_inner_steps"]})
     trained = stepsmith.train(spec | {"method": {"kind": "prototypes"}})
-    assert start_of(trained.phi).keys() == {name.removeprefix("start/") for name in trained.phi}
+    learned = without("constant/calibration/", trained.phi)
+    assert start_of(learned).keys() == {name.removeprefix("start/") for name in learned}
     assert trained.result.baselines[0].mean == trained.result.learned.mean > 0.7
     support, queries = next(trained.test_episodes())
     assert len(trained.adapt(*support).predict(queries.images)) == 12
@@ -174,9 +175,8 @@ def test_init_from_with_another_method_keeps_the_start_and_cannot_lose_it(folder
     after = stepsmith.train(spec)
     assert after.metadata.step == 0
     assert start_of(after.phi).keys() == start_of(earlier(folder).phi).keys()
-    assert all(
-        np.array_equal(value, earlier(folder).phi[name]) for name, value in after.phi.items()
-    )
+    learned = without("constant/calibration/", after.phi)  # Each job calibrates its own rule.
+    assert all(np.array_equal(value, earlier(folder).phi[name]) for name, value in learned.items())
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ CONSTANT = "constant/"
 """And those of tensors that a weights file holds beside φ, which the outer steps do not change."""
 SCAFFOLD = "scaffold/"
 """And those of tensors that only help φ to train. A weights file leaves them out."""
-RUNNING = "/running_"
-"""This is in the name of a tensor that follows a mean over the training tasks, not a gradient."""
+RUNNING = ("/running_mean", "/running_variance")
+"""A tensor whose name ends so follows a mean over the training tasks, and has no gradient."""
 
 
 def start_of(phi: NamedArrays) -> NamedArrays:
@@ -30,7 +30,7 @@ def without(prefix: str, phi: NamedArrays) -> NamedArrays:
 
 
 def trainable(phi: NamedArrays) -> NamedArrays:
-    return {name: value for name, value in phi.items() if RUNNING not in name}
+    return {name: value for name, value in phi.items() if not name.endswith(RUNNING)}
 
 
 def first_phi(rule: Rule, seed: int, family: TaskFamily | None = None) -> NamedArrays:

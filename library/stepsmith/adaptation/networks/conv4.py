@@ -40,9 +40,9 @@ class Conv4(Network):
         }
 
     @property
-    def _running_names(self) -> dict[int, tuple[str, str]]:
+    def _running_names(self) -> dict[int, list[str]]:
         blocks = range(self.frozen if self.running_statistics else 0)
-        return {n: (f"block{n}{RUNNING}mean", f"block{n}{RUNNING}variance") for n in blocks}
+        return {n: [f"block{n}{ending}" for ending in RUNNING] for n in blocks}
 
     def _linear(self, x: Array, kernel: Array) -> Array:
         return tf.nn.conv2d(x, kernel, 1, "SAME")

@@ -8,6 +8,7 @@ from typing import Any
 
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.formats.result import Comparison
+from stepsmith.formats.wording import listed
 from stepsmith.kinds.optimizer.family import OptimizerFamily
 from stepsmith.kinds.optimizer.summary import LEARNED, Entrant, comparison_of
 from stepsmith.kinds.optimizer.trials import Classic
@@ -40,35 +41,38 @@ class Contest:
         )
 
     def held(self) -> Comparison:
-        entrants = {name: self._tested(name) for name in (LEARNED, *self.spec.baselines)}
+        tuned = self._tuned([name for name in self.spec.baselines if name in VARIANTS])
+        entrants = {name: self._tested(name, tuned) for name in (LEARNED, *self.spec.baselines)}
         if adam := entrants.get("adam"):
             for name, entrant in entrants.items():
                 self._race(name, entrant, adam)
         workloads = [(n, self.family.workload(n)) for n in self._workloads]
         return comparison_of(entrants, workloads, self.family.spec.metric)
 
-    def _tested(self, name: str) -> Entrant:
+    def _tested(self, name: str, tuned: Mapping[tuple[str, int], Classic]) -> Entrant:
         log.info("Testing %s, at %d times the horizon", name, self.factor)
-        tuned = self._tuned(name) if name in VARIANTS else {}
-        settings = [tuned.get(self.family.tuned_as(workload)) for workload in self._workloads]
+        settings = [tuned.get((name, self.family.tuned_as(each))) for each in self._workloads]
         items = [self._item(index, classic) for index, classic in enumerate(settings)]
         runs = self.journal.run(
             name, "test", self.phis.get(name, {}), items, self._testing_cost(name)
         )
         return Entrant(settings, runs, {})
 
-    def _tuned(self, name: str) -> dict[int, Classic]:
-        choices = list(product(self._tuned_workloads, range(len(VARIANTS[name]))))
-        shared = {"name": name, "factor": self.factor, "tasks": self.spec.evaluation.tuning_tasks}
-        items = [shared | {"workload": number, "variant": variant} for number, variant in choices]
-        found = self.journal.run(name, "tune", {}, items, self._tuning_cost(name))
-        best: dict[int, Classic] = {}
-        for (workload, variant), each in sorted(
-            zip(choices, found, strict=True), key=lambda x: x[1]["loss"]
-        ):
-            best.setdefault(
-                workload, {"name": name, "variant": variant, "rate": float(each["rate"])}
-            )
+    def _tuned(self, names: list[str]) -> dict[tuple[str, int], Classic]:
+        """By name and workload. All searches form one batch, so that no worker waits between."""
+        shared = {"factor": self.factor, "tasks": self.spec.evaluation.tuning_tasks}
+        items: list[dict[str, Any]] = [
+            shared | {"name": name, "workload": workload, "variant": variant}
+            for workload, name in product(self._tuned_workloads, names)
+            for variant in range(len(VARIANTS[name]))
+        ]
+        if items:
+            log.info("Tuning %s, at %d times the horizon", listed(names), self.factor)
+        found = self.journal.run("tuning", "tune", {}, items, sum(map(self._tuning_cost, names)))
+        best: dict[tuple[str, int], Classic] = {}
+        for item, each in sorted(zip(items, found, strict=True), key=lambda x: x[1]["loss"]):
+            chosen = {"name": item["name"], "variant": item["variant"], "rate": float(each["rate"])}
+            best.setdefault((item["name"], item["workload"]), chosen)
         return best
 
     def _race(self, name: str, entrant: Entrant, adam: Entrant) -> None:

@@ -68,6 +68,9 @@ class KerasNetwork:
         variables = self._build(int(rng.integers(2**32))).trainable_variables
         return {name: each.numpy() for name, each in zip(self.adapted, variables, strict=True)}
 
+    def statistics(self, fixed: NamedArrays) -> NamedArrays:
+        return {}
+
     def begin(
         self, start: NamedArrays, support: Array, labels: Array
     ) -> tuple[list[Array], Array, NamedArrays]:
