@@ -111,7 +111,7 @@ def originals(images: list[Decoded]) -> list[str]:
     """All have one label, which is the hardest case for keeping different images apart."""
     with CopyFinder() as finder:
         for number, image in enumerate(images):
-            finder.add(str(number), *image)
+            finder.add(str(number), image.thumbnail, image.encoding)
         found = finder.originals()
     return [found[str(number)] for number in range(len(images))]
 
