@@ -30,7 +30,7 @@ class Mail:
 
     def __init__(self, doorbell: Doorbell, job_id: str, attempt: int) -> None:
         self._doorbell, self._prefix = doorbell, f"{_PREFIX}{job_id}.{attempt}."
-        self.trip_seconds = 2 * _EMBEDDED_POLL_SECONDS if doorbell.is_embedded else 0.01
+        self.trip_seconds = 2 * _EMBEDDED_POLL_SECONDS if doorbell.is_embedded else 0.004
         """About what a small message and its answer take."""
         self._sending, self._connection = threading.Lock(), ExitStack()
         self._producer: Producer | None = None

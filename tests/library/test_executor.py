@@ -2,9 +2,11 @@ import os
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
+from stepsmith.core import board as board_module
 from stepsmith.core.board import Board
 from stepsmith.core.executor import Threads
 
@@ -74,3 +76,18 @@ def test_items_that_took_longest_before_are_taken_first():
 def test_a_local_run_spreads_over_as_many_devices_as_its_workers_with_the_same_phi():
     printed = subprocess.check_output([sys.executable, "-c", ON_TWO_DEVICES], env=os.environ)
     assert printed.decode().strip() == "True ['CPU:0'] ['CPU:0', 'CPU:1']"
+
+
+def test_an_item_is_left_to_whoever_compiled_it_until_waiting_has_cost_as_much(monkeypatch):
+    clock, board = SimpleNamespace(now=1.0), Board(2, lambda name, item: "one program")
+    monkeypatch.setattr(board_module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    board.post("work", {}, items(9))
+    board.settle(board.take("first"), None, seconds=10)
+    spared = 0
+    while not board.take("second"):
+        spared, clock.now = spared + 1, clock.now + 2
+        board.settle(board.take("first"), None, seconds=2)
+    assert spared == 3  # Those three lost 2 s each, and the next has waited for 6 s.
+    assert board.take("third") is None
+    board.forget("first"), board.forget("second")
+    assert board.take("third")

@@ -185,10 +185,10 @@ def test_helpers_are_wanted_only_while_there_is_lasting_work_for_them():
     board.settle(board.take(), None, seconds=5)
     looks = [need.look() for _ in range(20)]
     assert (looks[0], looks[-1]) == (0, 3)
-    for _ in range(3):
+    for _ in range(2):
         board.settle(board.take(), None, seconds=0.001)
     assert not need.pays(batch)
-    looks = [need.look() for _ in range(150)]
+    looks = [need.look() for _ in range(500)]
     assert (looks[0], looks[-1]) == (3, 0)
 
 

@@ -2,20 +2,25 @@
 
 import statistics
 import threading
+import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from stepsmith.core.arrays import NamedArrays
+from stepsmith.core.warmth import Warmth
 
 Item: TypeAlias = dict[str, Any]
 """The arguments of one piece of work: only what JSON can hold, and named arrays."""
+ProgramOf: TypeAlias = Callable[[str, Item], Hashable]
+"""Names what an item of some work compiles, if that is slow. Otherwise it gives None."""
+HERE = "here"
+"""The name of this process among the workers."""
 
 _FEWEST_TIMES, _TIMES_KEPT = 3, 9
-"""The first item of its kind also compiles, so it says little of the next."""
 
 
 @dataclass(eq=False)
@@ -34,26 +39,34 @@ class Ticket:
     item: Item
     kind: tuple[str, int, int]
     """The batch's name and length, and the item's place. Those of a kind tend to take as long."""
+    program: Hashable
     answer: Future[Any] = field(default_factory=Future)
     may_travel: bool = True
+    spared_at: float | None = None
+    """When an idle worker first left it to one that has its program."""
+    waited_seconds: float = 0.0
 
 
 class Board:
     """Whoever is free takes the next ticket. If two answer one, the first answer holds."""
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, lanes: int, program_of: ProgramOf = lambda name, item: None) -> None:
+        self._program_of, self._warmth = program_of, Warmth()
         self.own_lanes = self.lanes = lanes
         """How many items run at once: in this process, and with all its helpers."""
         self._batches: list[Batch] = []
         self._seconds = defaultdict[object, deque[float]](lambda: deque(maxlen=_TIMES_KEPT))
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def post(
         self, name: str, phi: NamedArrays, items: Sequence[Item], longest_first: bool = False
     ) -> Batch:
         """With `longest_first`, no lane is left to finish a long item alone."""
         batch, count = Batch(name, phi), len(items)
-        batch.tickets = [Ticket(batch, item, (name, count, n)) for n, item in enumerate(items)]
+        batch.tickets = [
+            Ticket(batch, item, (name, count, n), self._program_of(name, item))
+            for n, item in enumerate(items)
+        ]
         order = batch.tickets
         if longest_first and 1 < self.lanes < count:
             order = sorted(order, key=lambda each: -(self.usual_seconds(each.kind) or 0))
@@ -69,15 +82,33 @@ class Board:
             ticket.answer.cancel()
         batch.tickets, batch.waiting = [], deque()  # Or the cycle would keep their arrays alive.
 
-    def take(self, suits: Callable[[Batch], bool] | None = None) -> Ticket | None:
-        """A helper says which batches suit it, and gets no ticket that has been given back."""
-        for batch in filter(suits, self.batches):
-            with self._lock:
+    def take(
+        self, worker: str = HERE, suits: Callable[[Ticket], bool] | None = None
+    ) -> Ticket | None:
+        """A helper says which tickets suit it. `suits` may call the board."""
+        now, spared = time.monotonic(), []
+        with self._lock:
+            for batch in self._batches:
                 for place, ticket in enumerate(batch.waiting):
-                    if not ticket.answer.done() and (ticket.may_travel or not suits):
+                    if ticket.answer.done() or (suits and not suits(ticket)):
+                        continue
+                    ticket.waited_seconds = now - (ticket.spared_at or now)
+                    if self._warmth.allows(worker, ticket.program, ticket.waited_seconds):
+                        self._warmth.on_taken(worker, ticket.program)
                         del batch.waiting[place]
                         return ticket
+                    spared.append(ticket)
+            for ticket in spared:
+                ticket.spared_at = ticket.spared_at or now
         return None
+
+    def is_compiled_only_elsewhere(self, ticket: Ticket) -> bool:
+        holders = self._warmth.holders(ticket.program)
+        return bool(holders) and HERE not in holders
+
+    def forget(self, worker: str) -> None:
+        with self._lock:
+            self._warmth.forget(worker)
 
     def give_back(self, ticket: Ticket, is_lost: bool) -> None:
         """One that is only late goes last, so it is done again only by a lane that is idle."""
@@ -90,6 +121,7 @@ class Board:
         with self._lock:
             self._seconds[ticket.kind].append(seconds)
             self._seconds[ticket.batch.name].append(seconds)
+            self._warmth.on_finished(ticket.program, seconds, ticket.waited_seconds)
         with suppress(InvalidStateError):
             ticket.answer.set_result(result)
 
@@ -103,7 +135,7 @@ class Board:
             return list(self._batches)
 
     def usual_seconds(self, kind_or_name: object) -> float | None:
-        """None until enough such items have finished."""
+        """None until enough have finished. The longest is left out, as it may have compiled."""
         with self._lock:
             times = list(self._seconds.get(kind_or_name, ()))
-        return statistics.median(times) if len(times) >= _FEWEST_TIMES else None
+        return statistics.fmean(sorted(times)[:-1]) if len(times) >= _FEWEST_TIMES else None

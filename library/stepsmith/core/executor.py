@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 from stepsmith.core.arrays import NamedArrays
-from stepsmith.core.board import Board, Item, Ticket
+from stepsmith.core.board import Board, Item, ProgramOf, Ticket
 from stepsmith.core.cores import items_at_once, usable_cores
 from stepsmith.core.runtime import tf
 
@@ -37,10 +37,14 @@ class Threads:
     """
 
     def __init__(
-        self, work: Work, devices: Sequence[str], before_each: Callable[[], None] = lambda: None
+        self,
+        work: Work,
+        devices: Sequence[str],
+        before_each: Callable[[], None] = lambda: None,
+        program_of: ProgramOf = lambda name, item: None,
     ) -> None:
         self.work, self._devices, self._before_each = work, devices, before_each
-        self.board = Board(len(devices) * _lanes())
+        self.board = Board(len(devices) * _lanes(), program_of)
         self.on_posted: Callable[[], None] = lambda: None
 
     def map(self, name: str, phi: NamedArrays, items: Sequence[Item]) -> Iterator[Any]:
@@ -49,7 +53,7 @@ class Threads:
             return
         batch = self.board.post(name, phi, items, longest_first=name == ESTIMATE)
         try:
-            self._wake(len(items))
+            self.wake(len(items))
             self.on_posted()
             for ticket in batch.tickets:
                 yield ticket.answer.result()
@@ -64,9 +68,10 @@ class Threads:
     def take_back(self, ticket: Ticket, is_lost: bool = True) -> None:
         """Do a helper's item here, unless its answer comes first."""
         self.board.give_back(ticket, is_lost)
-        self._wake(1)
+        self.wake()
 
-    def _wake(self, count: int) -> None:
+    def wake(self, count: int = 1) -> None:
+        """Have so many threads look at the board."""
         for device in (list(self._devices) * _lanes())[:count]:
             _pool(device).submit(self._work_through, device)
 

@@ -59,7 +59,7 @@ class Run:
                 StudyInputs(spec, self._metric, resources, earlier, self.device, self._on_progress)
             )
         devices = devices_like(self.device, spec.workers)
-        self.executor = Threads(study.work, devices, self._on_progress)
+        self.executor = Threads(study.work, devices, self._on_progress, study.program_of)
         self.trainer = Trainer(spec, study, self.executor, earlier)
         shared, provenance = with_shared_model(spec), study.provenance
         self._header = Header.of(shared, provenance.preprocessing, provenance.table)

@@ -1,12 +1,12 @@
 """What a task kind gives a run: its tasks, its work, and its way to judge φ."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from stepsmith.core.arrays import NamedArrays
-from stepsmith.core.executor import Executor, Work
+from stepsmith.core.executor import Executor, Item, Work
 from stepsmith.core.progress import OnProgress
 from stepsmith.core.task import TaskFamily
 from stepsmith.formats.result import Result
@@ -62,6 +62,10 @@ class Study(ABC):
         It is called once, before anything needs φ's start, a task or the constants. `on_progress`
         raises if the job must stop.
         """
+
+    def program_of(self, name: str, item: Item) -> Hashable:
+        """Where items compile different programs, this keeps those that share one on one worker."""
+        return None
 
     def constants(self, executor: Executor) -> NamedArrays:
         """What the weights file holds beside φ. Their names begin with `CONSTANT`."""

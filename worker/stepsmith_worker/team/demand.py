@@ -9,7 +9,7 @@ LOOK_SECONDS = 0.25
 _TRIPS_IN_AN_ITEM = 5
 _BYTES_A_SECOND = 10e6
 """Of φ, which has to be encoded, sent and decoded, and may come back as a gradient."""
-_MEMORY_SECONDS, _NEED_SECONDS = 30, 3
+_MEMORY_SECONDS, _NEED_SECONDS = 120, 3
 """A helper is wanted if there was work for it for the second of these, within the first."""
 
 

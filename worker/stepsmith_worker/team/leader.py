@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -155,6 +155,8 @@ class Leader:
             for ticket, sent_at in member.loans.values():
                 if ticket.may_travel and now - sent_at > self._patience(ticket):
                     self._executor.take_back(ticket, is_lost=False)
+        if self._members:  # An item that was left to a helper may have waited long enough.
+            self._executor.wake()
         if (wanted := self._demand.look()) != self._wanted:
             self._wanted = wanted
             self._on_wanted(wanted)
@@ -167,17 +169,26 @@ class Leader:
     def _dismiss(self, name: str) -> None:
         member = self._members.pop(name)
         self._board.lanes -= member.presence.lanes
+        self._board.forget(name)
         for loan in member.loans.values():
             self._executor.take_back(loan.ticket)
+        self._executor.wake(self._board.own_lanes)
 
     def _fill_lanes(self, member: _Member) -> None:
-        def suits(batch: Batch) -> bool:
-            is_fair = batch.name not in self._timed_work or member.presence.machine == self._machine
-            return is_fair and self._demand.pays(batch)
-
-        if time.monotonic() < member.rests_until:
+        if len(member.loans) >= member.presence.lanes or time.monotonic() < member.rests_until:
             return
-        while len(member.loans) < member.presence.lanes and (ticket := self._board.take(suits)):
+        name, pays = member.presence.helper, cache(self._demand.pays)
+
+        def suits(ticket: Ticket) -> bool:
+            work = ticket.batch.name
+            is_fair = work not in self._timed_work or member.presence.machine == self._machine
+            if not (ticket.may_travel and is_fair) or work in self._demand.too_large:
+                return False
+            return pays(ticket.batch) or self._board.is_compiled_only_elsewhere(ticket)
+
+        while len(member.loans) < member.presence.lanes and (
+            ticket := self._board.take(name, suits)
+        ):
             number = next(self._numbers)
             member.loans[number] = _Loan(ticket, time.monotonic())
             if not self._send(member, number, ticket):

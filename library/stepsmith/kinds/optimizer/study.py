@@ -1,14 +1,15 @@
 """An optimizer job's workloads and estimator, and how its φ is judged."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any, assert_never, cast
 
 import numpy as np
 
 from stepsmith.core.arrays import NamedArrays
-from stepsmith.core.executor import Executor
+from stepsmith.core.executor import ESTIMATE, Executor, Item
+from stepsmith.core.parts import Part
 from stepsmith.core.unroll import Unroll
 from stepsmith.data.images.catalog import STANDARD
 from stepsmith.formats.result import Result
@@ -34,6 +35,8 @@ from stepsmith.training.journal import Journal
 from stepsmith.training.provenance import Provenance
 from stepsmith.training.study import Study, StudyInputs, Validation
 
+_PARTS: dict[str, Part] = {ESTIMATE: "train", "validate": "validation"}
+
 
 class OptimizerStudy(Study):
     family: OptimizerFamily
@@ -48,6 +51,18 @@ class OptimizerStudy(Study):
         estimator = self._estimator(stepper, scorer, inputs.device)
         trials = Trials(self.family, stepper, scorer, inputs.on_progress)
         self.work = {"estimate": estimator.estimate, **trials.work}
+
+    def program_of(self, name: str, item: Item) -> Hashable:
+        """A workload, and the baseline that runs on it unless that is φ's own rule."""
+        if name == "tune":
+            return item["workload"], item["name"], item["variant"]
+        part = _PARTS.get(name, "test")
+        rule = item.get("classic") or {}
+        return (
+            self.family.workload_number(part, item["index"]),
+            rule.get("name"),
+            rule.get("variant"),
+        )
 
     def validate(self, executor: Executor, phi: NamedArrays) -> Validation:
         """Where most runs diverge there is no loss to state, and it is NaN."""
