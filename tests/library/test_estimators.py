@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+from stepsmith.core.executor import Threads
 from stepsmith.core.rule import Rule
 from stepsmith.core.unroll import Unroll
 from stepsmith.jobs.parsing import parse_spec
-from stepsmith.kinds.optimizer.evolution import Evolution
+from stepsmith.kinds.optimizer.evolution import RUNS, Evolution
 from stepsmith.kinds.optimizer.persistent import PersistentEvolution
 from stepsmith.kinds.optimizer.runs import Scorer, Stepper
 from stepsmith.spec.estimators import EvolutionSpec, PersistentEvolutionSpec
@@ -55,6 +56,13 @@ def test_evolution_strategies_estimate_the_exact_gradient(problem):
     estimates = [estimator.estimate(PHI, index, {})[0] for index in range(300)]
     assert estimates[0].objective == pytest.approx(float(exact.objective), abs=1e-3)
     assert_agrees([each.gradients["log_rates"] for each in estimates], exact)
+
+
+def test_an_estimate_has_the_same_bits_when_its_two_runs_are_items(problem):
+    estimator = Evolution(EvolutionSpec(kind="es", **GENTLE), *problem[0])
+    shared = estimator.estimates(Threads({RUNS: estimator.runs}, ["/CPU:0"]), PHI, [4, 5])
+    np.testing.assert_equal(shared, [estimator.estimate(PHI, index, {}) for index in (4, 5)])
+    assert shared[0][0].objective != shared[1][0].objective
 
 
 def test_persistent_estimates_add_up_to_the_exact_gradient_of_the_whole_run(problem):

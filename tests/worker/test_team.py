@@ -215,7 +215,7 @@ SPECS = {
 @pytest.mark.parametrize("kind", SPECS)
 def test_every_item_gives_the_same_bits_in_another_run_of_the_spec(kind, without_xla):
     spec, outcomes = parse_spec(SPECS[kind]), []
-    other = run_of(spec)
+    other = run_of(spec.model_copy(update={"workers": 2}))
 
     def elsewhere(name, phi, /, **item):
         return travelled(other.do(name, travelled(phi), travelled(item)))

@@ -17,7 +17,7 @@ __all__ = ["ESTIMATE", "Executor", "Item", "Threads", "Work", "give_up_if_answer
 Work: TypeAlias = Mapping[str, Callable[..., Any]]
 """Functions of φ and an item's arguments, by name. The same arguments give the same arrays."""
 ESTIMATE = "estimate"
-"""The work of an outer step. Unlike an evaluation, that has no use for some results before all."""
+"""Begins the name of an outer step's work, which has no use for some results before all."""
 
 _doing = ContextVar[Ticket | None]("ticket", default=None)
 
@@ -51,7 +51,7 @@ class Threads:
         if len(items) == 1:
             yield self.do(name, phi, items[0])
             return
-        batch = self.board.post(name, phi, items, longest_first=name == ESTIMATE)
+        batch = self.board.post(name, phi, items, longest_first=name.startswith(ESTIMATE))
         try:
             self.wake(len(items))
             self.on_posted()

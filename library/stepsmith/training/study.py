@@ -1,12 +1,12 @@
 """What a task kind gives a run: its tasks, its work, and its way to judge φ."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from stepsmith.core.arrays import NamedArrays
-from stepsmith.core.executor import Executor, Item, Work
+from stepsmith.core.executor import ESTIMATE, Executor, Item, Work
 from stepsmith.core.progress import OnProgress
 from stepsmith.core.task import TaskFamily
 from stepsmith.formats.result import Result
@@ -15,6 +15,7 @@ from stepsmith.formats.weights import Weights
 from stepsmith.resources.base import Resources
 from stepsmith.spec import JobSpec
 from stepsmith.training.baselines import Merit
+from stepsmith.training.estimator import Estimate
 from stepsmith.training.journal import Journal
 from stepsmith.training.provenance import Provenance
 
@@ -62,6 +63,12 @@ class Study(ABC):
         It is called once, before anything needs φ's start, a task or the constants. `on_progress`
         raises if the job must stop.
         """
+
+    def estimates(
+        self, executor: Executor, phi: NamedArrays, items: Sequence[Item]
+    ) -> Iterable[tuple[Estimate, NamedArrays]]:
+        """Of an outer step, with their memories."""
+        return executor.map(ESTIMATE, phi, items)
 
     def program_of(self, name: str, item: Item) -> Hashable:
         """Where items compile different programs, this keeps those that share one on one worker."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stepsmith.core.arrays import Array, NamedArrays
-from stepsmith.core.executor import ESTIMATE, Executor
+from stepsmith.core.executor import Executor
 from stepsmith.core.phi import CONSTANT, START, first_phi, trainable, without
 from stepsmith.core.rule import Signal
 from stepsmith.core.runtime import compiled_step, tf, xp
@@ -38,7 +38,7 @@ class Trainer:
         self, spec: JobSpec, study: Study, executor: Executor, earlier: Weights | None = None
     ) -> None:
         self._spec, self._executor, self._earlier = spec, executor, earlier
-        self._family = study.family
+        self._study, self._family = study, study.family
         self._estimates = 1 if study.estimates_whole_batches else spec.outer.meta_batch
         # Under the same seed, a job that extends another must not draw its tasks again.
         self._first_task = 1 + (zlib.crc32(earlier.to_bytes()) if earlier else 0)
@@ -67,7 +67,9 @@ class Trainer:
         first = self._first_task + state.step * self._spec.outer.meta_batch
         memories = state.memories or ({},) * self._estimates
         items = [{"index": first + place, "memory": each} for place, each in enumerate(memories)]
-        estimates, memories = zip(*self._executor.map(ESTIMATE, state.phi, items), strict=True)
+        estimates, memories = zip(
+            *self._study.estimates(self._executor, state.phi, items), strict=True
+        )
         phi, outer_state, points, largest_weight = self._apply(
             state.phi, state.outer_state, list(estimates), np.float32(step)
         )

@@ -1,7 +1,7 @@
 """An optimizer job's workloads and estimator, and how its φ is judged."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, assert_never, cast
 
@@ -16,7 +16,7 @@ from stepsmith.formats.result import Result
 from stepsmith.formats.wording import listed, name_of
 from stepsmith.kinds.optimizer.checks import facts_of
 from stepsmith.kinds.optimizer.contest import Contest
-from stepsmith.kinds.optimizer.evolution import Evolution
+from stepsmith.kinds.optimizer.evolution import RUNS, Evolution
 from stepsmith.kinds.optimizer.family import OptimizerFamily
 from stepsmith.kinds.optimizer.persistent import PersistentEvolution
 from stepsmith.kinds.optimizer.runs import Scorer, Stepper
@@ -30,12 +30,12 @@ from stepsmith.kinds.optimizer.workloads.images import for_classifying, screened
 from stepsmith.rules import rule_for
 from stepsmith.spec.estimators import BackpropSpec, EvolutionSpec, PersistentEvolutionSpec
 from stepsmith.spec.outer import LONG_HORIZON_FACTOR
-from stepsmith.training.estimator import Estimator
+from stepsmith.training.estimator import Estimate, Estimator
 from stepsmith.training.journal import Journal
 from stepsmith.training.provenance import Provenance
 from stepsmith.training.study import Study, StudyInputs, Validation
 
-_PARTS: dict[str, Part] = {ESTIMATE: "train", "validate": "validation"}
+_PARTS: dict[str, Part] = {ESTIMATE: "train", RUNS: "train", "validate": "validation"}
 
 
 class OptimizerStudy(Study):
@@ -51,6 +51,17 @@ class OptimizerStudy(Study):
         estimator = self._estimator(stepper, scorer, inputs.device)
         trials = Trials(self.family, stepper, scorer, inputs.on_progress)
         self.work = {"estimate": estimator.estimate, **trials.work}
+        has_company = spec.workers > 1 or inputs.resources.cores > 1
+        self._evolution = estimator if has_company and isinstance(estimator, Evolution) else None
+        if self._evolution:
+            self.work = {**self.work, RUNS: self._evolution.runs}
+
+    def estimates(
+        self, executor: Executor, phi: NamedArrays, items: Sequence[Item]
+    ) -> Iterable[tuple[Estimate, NamedArrays]]:
+        if self._evolution:
+            return self._evolution.estimates(executor, phi, [each["index"] for each in items])
+        return super().estimates(executor, phi, items)
 
     def program_of(self, name: str, item: Item) -> Hashable:
         """A workload, and the baseline that runs on it unless that is φ's own rule."""
