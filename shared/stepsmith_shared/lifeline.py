@@ -1,10 +1,12 @@
 """How a child process learns that its parent wants it to stop, or has died: its stdin closes."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 
@@ -33,6 +35,12 @@ def start_child(module: str, *arguments: str, **options: Any) -> subprocess.Pope
 def ask_to_stop(child: subprocess.Popen[str]) -> None:
     assert child.stdin is not None
     child.stdin.close()
+
+
+def kill_group(child: subprocess.Popen[str]) -> None:
+    """With whatever a task family has started."""
+    with suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
 
 
 def when_asked_to_stop(action: Callable[[], None]) -> None:

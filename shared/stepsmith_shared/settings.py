@@ -32,6 +32,11 @@ class Settings(BaseSettings):
     flush_seconds: float = Field(default=0.5, ge=0.05, le=60)
     storage_wait_seconds: float = Field(default=120, ge=0)
 
+    @property
+    def watch_seconds(self) -> float:
+        """How often a busy worker looks at its job in the database."""
+        return min(2 * self.flush_seconds, self.lease_seconds / 4)
+
     @field_validator("token")
     @classmethod
     def _as_a_header_carries_it(cls, token: SecretStr | None) -> SecretStr | None:

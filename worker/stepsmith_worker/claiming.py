@@ -13,20 +13,14 @@ _GPU_HEAD_START_SECONDS = 3
 
 def next_job(backend: Backend, worker: Worker) -> Job | None:
     """The first that it can run. An idle GPU gets a head start on those that both can."""
-
-    def claim(routes: set[str]) -> Job | None:
-        with backend.database.write() as connection:
-            return transitions.claim(connection, backend.settings.lease_seconds, worker.id, routes)
-
     contested = _also_for_an_idle_gpu(backend, worker) if worker.device == "cpu" else set()
     if contested:  # this worker may have used up the message that was meant for it
         backend.doorbell.ring({on_device("gpu", route) for route in contested})
-        if _is_first(backend, others := worker.routes - contested, contested) and (
-            job := claim(others)
-        ):
+        others = worker.routes - contested
+        if _is_first(backend, others, contested) and (job := _claim(backend, worker, others)):
             return job
         time.sleep(_GPU_HEAD_START_SECONDS)  # and no more, as that worker may never hear
-    return claim(worker.routes)
+    return _claim(backend, worker, worker.routes)
 
 
 def job_for_a_helper(backend: Backend, worker: Worker) -> Job | None:
@@ -36,6 +30,10 @@ def job_for_a_helper(backend: Backend, worker: Worker) -> Job | None:
             routes -= workers.routes_taken_by(workers.idle_workers(connection))
     if not routes or backend.disk.trouble():
         return None
+    return _claim(backend, worker, routes)
+
+
+def _claim(backend: Backend, worker: Worker, routes: set[str]) -> Job | None:
     with backend.database.write() as connection:
         return transitions.claim(connection, backend.settings.lease_seconds, worker.id, routes)
 

@@ -1,7 +1,6 @@
 """Sees one attempt through: starts the training process, renews the lease, and ends the attempt."""
 
 import logging
-import os
 import signal
 import subprocess
 import threading
@@ -19,7 +18,7 @@ from stepsmith_shared.errors import DiskFullError, LeaseLostError
 from stepsmith_shared.job_log import MAX_LINES, append_log
 from stepsmith_shared.jobs import Job
 from stepsmith_shared.leftovers import clean
-from stepsmith_shared.lifeline import ask_to_stop, start_child
+from stepsmith_shared.lifeline import ask_to_stop, kill_group, start_child
 from stepsmith_shared.mail import discard_old_mail
 from stepsmith_shared.storage.layout import job_folder
 from stepsmith_worker.memory import oom_kills, used_gib
@@ -79,8 +78,7 @@ class Supervisor:
             try:
                 verdict = self._watch(child)
             finally:
-                with suppress(ProcessLookupError):  # with whatever a task family has started
-                    os.killpg(child.pid, signal.SIGKILL)
+                kill_group(child)
                 for reader in readers:
                     reader.join()
         return self._outcome or verdict
@@ -95,7 +93,7 @@ class Supervisor:
             has_ended.set()
 
         threading.Thread(target=wait, daemon=True).start()
-        interval = min(2 * settings.flush_seconds, settings.lease_seconds / 4)
+        interval = settings.watch_seconds
         next_heartbeat = 0.0
         kills = deque[int](maxlen=30)  # a large process takes seconds to go, after it is counted
         while True:

@@ -12,7 +12,7 @@ from stepsmith.adaptation.runner import Runner, Runs, items_for, runs_from
 from stepsmith.adaptation.task import AdaptationFamily
 from stepsmith.adaptation.tuning import Tested, Tuner
 from stepsmith.core.arrays import NamedArrays
-from stepsmith.core.executor import Executor
+from stepsmith.core.executor import ESTIMATE, Executor
 from stepsmith.core.unroll import Unroll
 from stepsmith.formats.result import Comparison, Result
 from stepsmith.formats.wording import listed
@@ -58,7 +58,7 @@ class AdaptationStudy(Study):
             return self._runner(self._start_spec, family_for(self._start_spec), inputs)
 
         self.work = {
-            "estimate": self._estimator(unroll, inputs.device).estimate,
+            ESTIMATE: self._estimator(unroll, inputs.device).estimate,
             "adapt": runner.run,
             "adapt_as_the_start_does": lambda phi, **item: start_runner().run(phi, **item),
         }

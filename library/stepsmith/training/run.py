@@ -52,13 +52,13 @@ class Run:
         self, recipe: Recipe, spec: JobSpec, observer: Observer, resources: Resources
     ) -> None:
         self._recipe, self._spec, self._observer = recipe, spec, observer
-        self.device, self._metric = device_name(spec.device), recipe.metric(dict(spec.task))
+        self._device, self._metric = device_name(spec.device), recipe.metric(dict(spec.task))
         self._earlier = earlier = earlier_weights(spec.init_from, resources)
-        with tf.device(self.device):
+        with tf.device(self._device):
             self.study = study = recipe.study(
-                StudyInputs(spec, self._metric, resources, earlier, self.device, self._on_progress)
+                StudyInputs(spec, self._metric, resources, earlier, self._device, self._on_progress)
             )
-        devices = devices_like(self.device, spec.workers)
+        devices = devices_like(self._device, spec.workers)
         self.executor = Threads(study.work, devices, self._on_progress, study.program_of)
         self.trainer = Trainer(spec, study, self.executor, earlier)
         shared, provenance = with_shared_model(spec), study.provenance
@@ -84,7 +84,7 @@ class Run:
                 figures = filter(None, [f"{int(100 * done)}%", time_left(seconds_left)])
                 log.info("Computing features: %s", ", ".join(figures))
 
-        with tf.device(self.device):
+        with tf.device(self._device):
             self.study.prepare(self.executor, on_progress)
         self._is_prepared = True
 
@@ -99,11 +99,11 @@ class Run:
         """Go on from a checkpoint, or from the start. However it ends, the best φ is kept."""
         self.prepare()
         outer, began = self._spec.outer, time.monotonic()
-        with tf.device(self.device):
+        with tf.device(self._device):
             state = previous = state or self.trainer.initial_state()
             _ = self._constants  # A checkpoint needs them, and one at a stop cannot wait for them.
             if outer.steps:
-                log.info("Training from step %d to %d on %s", state.step, outer.steps, self.device)
+                log.info("Training from step %d to %d on %s", state.step, outer.steps, self._device)
             try:
                 if self._start_competes:
                     state = previous = self._held_against_start(state) if outer.steps else state

@@ -1,8 +1,6 @@
 """An idle worker's time as a helper: it starts the helper's process, and ends it when it must."""
 
 import logging
-import os
-import signal
 import subprocess
 import threading
 from collections import Counter
@@ -12,7 +10,7 @@ from stepsmith_shared import helping
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.database import OUTAGE, through_outages
 from stepsmith_shared.jobs import Job
-from stepsmith_shared.lifeline import start_child
+from stepsmith_shared.lifeline import kill_group, start_child
 from stepsmith_shared.mail import discard_old_mail
 from stepsmith_shared.workers import Worker
 from stepsmith_worker.claiming import job_for_a_helper
@@ -49,8 +47,7 @@ class Volunteer:
             try:
                 claimed = self._watch(child, job)
             finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)
+                kill_group(child)
                 reader.join()
         log.info("Job %s: no longer helping", job.id)
         if not self._stopping.is_set():  # A worker that stops withdraws its whole row.
@@ -60,7 +57,7 @@ class Volunteer:
 
     def _watch(self, child: subprocess.Popen[str], job: Job) -> Job | None:
         backend, settings = self._backend, self._backend.settings
-        while not self._stopping.wait(min(2 * settings.flush_seconds, settings.lease_seconds / 4)):
+        while not self._stopping.wait(settings.watch_seconds):
             is_too_large = settings.max_job_gib and used_gib(child.pid) > settings.max_job_gib
             if child.poll() is not None or is_too_large:
                 self._crashes[job.id, job.attempt] += 1

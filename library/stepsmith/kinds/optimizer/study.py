@@ -50,7 +50,7 @@ class OptimizerStudy(Study):
         stepper, scorer = Stepper(rule_for(spec.method)), Scorer()
         estimator = self._estimator(stepper, scorer, inputs.device)
         trials = Trials(self.family, stepper, scorer, inputs.on_progress)
-        self.work = {"estimate": estimator.estimate, **trials.work}
+        self.work = {ESTIMATE: estimator.estimate, **trials.work}
         has_company = spec.workers > 1 or inputs.resources.cores > 1
         self._evolution = estimator if has_company and isinstance(estimator, Evolution) else None
         if self._evolution:
