@@ -72,6 +72,16 @@ def test_items_that_took_longest_before_are_taken_first():
     assert (orders[0], orders[-1]) == ([0, 1, 2, 3], [3, 1, 2, 0])
 
 
+def test_a_late_item_is_repeated_only_after_those_of_later_batches():
+    board = Board(lanes=1)
+    board.post("first", {}, items(2))
+    late, lost = board.take("helper"), board.take("helper")
+    (later,) = board.post("second", {}, items(1)).tickets
+    board.give_back(lost, is_lost=True)
+    board.give_back(late, is_lost=False)
+    assert list(iter(board.take, None)) == [lost, later, late]
+
+
 @pytest.mark.slow
 def test_a_local_run_spreads_over_as_many_devices_as_its_workers_with_the_same_phi():
     printed = subprocess.check_output([sys.executable, "-c", ON_TWO_DEVICES], env=os.environ)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,8 @@ from stepsmith.core.executor import Threads, give_up_if_answered
 from stepsmith.jobs.local import Recorder
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.running import run_of
+from stepsmith.training.ahead import Ahead, Request
+from stepsmith.training.journal import Journal
 from stepsmith_shared.doorbell import Doorbell
 from stepsmith_shared.mail import LEADER, MOST_BYTES, Mail
 from stepsmith_worker.team import demand, helper, leader
@@ -177,6 +179,30 @@ def test_small_large_and_timed_items_stay_with_the_leader(team):
     assert team.done["helper"] > 0
 
 
+def test_work_for_helpers_alone_calls_for_them_at_once_and_is_shared_when_it_is_needed(team):
+    request = Request("whose", "work", PHI, ITEMS)
+
+    def only_three(phi, index):
+        if team.done["helper"] == 3:
+            raise RuntimeError
+        return team.work("helper", phi, index)
+
+    with closing(Ahead(team.executor)) as ahead:
+        ahead.begin([request], request.keys[:2], only_for_helpers=True)
+        wait_until(lambda: team.wanted)
+        assert team.results() == EXPECTED
+        assert team.done == {LEADER: 12}
+
+        team.add("helper", only_three)
+        wait_until(lambda: any(x.rests_until for x in team.leader._members.values()))
+        finished = dict.fromkeys(request.keys[:2], "stored") | ahead.take_over()
+        assert list(finished) == request.keys[:5]
+        journal = Journal(team.executor, ahead, finished, lambda done, seconds_left: None)
+        assert journal.run(*request, 1) == ["stored", "stored", *EXPECTED[2:]]
+    assert team.done == {LEADER: 12 + 7, "helper": 3}
+    assert team.executor.board.batches == []
+
+
 def test_helpers_are_wanted_only_while_there_is_lasting_work_for_them():
     board = Threads({}, ["/CPU:0"]).board
     need = demand.Demand(board, trip_seconds=0.01)
@@ -197,7 +223,7 @@ TESTS = {"tasks": 2, "tuning_tasks": 1}
 SPECS = {
     "few_shot": few_shot(outer=TINY, evaluation=TESTS | {"baselines": ["adam_finetune"]}),
     "es": optimizer(
-        outer=TINY, method={"kind": "adam"}, evaluation=TESTS | {"baselines": ["adam"]}
+        outer=TINY, method={"kind": "adam"}, evaluation=TESTS | {"baselines": ["adam", "untrained"]}
     ),
     "pes": optimizer(
         outer=TINY, method={"kind": "adam"}, estimator={"kind": "pes", "truncation": 2}
@@ -224,7 +250,8 @@ def test_every_item_gives_the_same_bits_in_another_run_of_the_spec(kind, without
         run = run_of(spec.model_copy(update={"workers": 1 + travels}), recorder := Recorder())
         if travels:
             run.executor.work = {name: partial(elsewhere, name) for name in run.executor.work}
-        result = run.evaluate(run.train())
+        with run.evaluating_ahead(None) if travels else nullcontext():
+            result = run.evaluate(run.train())
         scores = [each.mean for each in (result.learned, *result.baselines)]
         outcomes.append((recorder.weights.to_bytes(), recorder.curves, scores))
     assert outcomes[0] == outcomes[1]

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from stepsmith.core.runtime import tf
@@ -60,7 +60,7 @@ def train_job(
     try:
         run, state = patiently(lambda: through_outages(begin), settings.storage_wait_seconds)
         on_ready(save_now)
-        with _with_helpers(run, attempt.job, settings, send):
+        with _with_helpers(run, state, attempt.job, settings, send):
             result = run.evaluate(run.train(state))
     except Stopped:
         return Outcome(kind="stopped")
@@ -71,11 +71,13 @@ def train_job(
     return Outcome(kind="succeeded", text=result.model_dump_json())
 
 
+@contextmanager
 def _with_helpers(
-    run: Run, job: Job, settings: Settings, send: Callable[[str], None]
-) -> AbstractContextManager[None]:
+    run: Run, state: TrainingState | None, job: Job, settings: Settings, send: Callable[[str], None]
+) -> Iterator[None]:
     if not (most := job.spec["workers"] - 1):
-        return nullcontext()
+        yield
+        return
     # Celery is slow to import, and only these need it.
     from stepsmith_shared.doorbell import Doorbell
     from stepsmith_shared.mail import Mail
@@ -86,7 +88,9 @@ def _with_helpers(
         send(f"{HELPERS_WANTED}{min(count, most)}")
 
     mail = Mail(Doorbell(settings.broker_url), job.id, job.attempt)
-    return Leader(mail, run.executor, this_machine(), run.study.timed_work, on_wanted).leading()
+    leader = Leader(mail, run.executor, this_machine(), run.study.timed_work, on_wanted)
+    with leader.leading(), run.evaluating_ahead(state):
+        yield
 
 
 def last_checkpoint(attempt: Attempt) -> tuple[TrainingState | None, str | None]:

@@ -4,7 +4,7 @@ import statistics
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,10 +25,11 @@ _FEWEST_TIMES, _TIMES_KEPT = 3, 9
 
 @dataclass(eq=False)
 class Batch:
-    """The items of one call of `Executor.map`."""
+    """The items of one call of `Executor.map`, or of `Executor.begun`."""
 
     name: str
     phi: NamedArrays
+    only_for_helpers: bool = False
     tickets: list["Ticket"] = field(default_factory=list)
     waiting: deque["Ticket"] = field(default_factory=deque)
 
@@ -42,13 +43,14 @@ class Ticket:
     program: Hashable
     answer: Future[Any] = field(default_factory=Future)
     may_travel: bool = True
+    is_late: bool = False
     spared_at: float | None = None
     """When an idle worker first left it to one that has its program."""
     waited_seconds: float = 0.0
 
 
 class Board:
-    """Whoever is free takes the next ticket. If two answer one, the first answer holds."""
+    """Whoever is free takes the oldest ticket. If two answer one, the first answer holds."""
 
     def __init__(self, lanes: int, program_of: ProgramOf = lambda name, item: None) -> None:
         self._program_of, self._warmth = program_of, Warmth()
@@ -59,10 +61,15 @@ class Board:
         self._lock = threading.RLock()
 
     def post(
-        self, name: str, phi: NamedArrays, items: Sequence[Item], longest_first: bool = False
+        self,
+        name: str,
+        phi: NamedArrays,
+        items: Sequence[Item],
+        longest_first: bool = False,
+        only_for_helpers: bool = False,
     ) -> Batch:
         """With `longest_first`, no lane is left to finish a long item alone."""
-        batch, count = Batch(name, phi), len(items)
+        batch, count = Batch(name, phi, only_for_helpers), len(items)
         batch.tickets = [
             Ticket(batch, item, (name, count, n), self._program_of(name, item))
             for n, item in enumerate(items)
@@ -88,19 +95,24 @@ class Board:
         """A helper says which tickets suit it. `suits` may call the board."""
         now, spared = time.monotonic(), []
         with self._lock:
-            for batch in self._batches:
-                for place, ticket in enumerate(batch.waiting):
-                    if ticket.answer.done() or (suits and not suits(ticket)):
-                        continue
-                    ticket.waited_seconds = now - (ticket.spared_at or now)
-                    if self._warmth.allows(worker, ticket.program, ticket.waited_seconds):
-                        self._warmth.on_taken(worker, ticket.program)
-                        del batch.waiting[place]
-                        return ticket
-                    spared.append(ticket)
+            for ticket in self._waiting_for(worker):
+                if ticket.answer.done() or (suits and not suits(ticket)):
+                    continue
+                ticket.waited_seconds = now - (ticket.spared_at or now)
+                if self._warmth.allows(worker, ticket.program, ticket.waited_seconds):
+                    self._warmth.on_taken(worker, ticket.program)
+                    ticket.batch.waiting.remove(ticket)
+                    return ticket
+                spared.append(ticket)
             for ticket in spared:
                 ticket.spared_at = ticket.spared_at or now
         return None
+
+    def _waiting_for(self, worker: str) -> Iterator[Ticket]:
+        """One that is only late comes last, so it is done again only by a lane that is idle."""
+        batches = [x for x in self._batches if worker != HERE or not x.only_for_helpers]
+        for is_late in (False, True):
+            yield from (x for batch in batches for x in batch.waiting if x.is_late == is_late)
 
     def is_compiled_only_elsewhere(self, ticket: Ticket) -> bool:
         holders = self._warmth.holders(ticket.program)
@@ -111,11 +123,10 @@ class Board:
             self._warmth.forget(worker)
 
     def give_back(self, ticket: Ticket, is_lost: bool) -> None:
-        """One that is only late goes last, so it is done again only by a lane that is idle."""
         with self._lock:
             if ticket.may_travel:
-                ticket.may_travel, waiting = False, ticket.batch.waiting
-                waiting.insert(0 if is_lost else len(waiting), ticket)
+                ticket.may_travel, ticket.is_late = False, not is_lost
+                ticket.batch.waiting.appendleft(ticket)
 
     def settle(self, ticket: Ticket, result: Any, seconds: float) -> None:
         with self._lock:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, Protocol, TypeAlias
@@ -51,14 +52,28 @@ class Threads:
         if len(items) == 1:
             yield self.do(name, phi, items[0])
             return
-        batch = self.board.post(name, phi, items, longest_first=name.startswith(ESTIMATE))
+        with self.begun(name, phi, items) as answers:
+            for answer in answers:
+                yield answer.result()
+
+    @contextmanager
+    def begun(
+        self, name: str, phi: NamedArrays, items: Sequence[Item], only_for_helpers: bool = False
+    ) -> Iterator[list[Future[Any]]]:
+        """As `map`, without waiting. What has not been answered on leaving is dropped."""
+        batch = self.board.post(name, phi, items, name.startswith(ESTIMATE), only_for_helpers)
         try:
             self.wake(len(items))
             self.on_posted()
-            for ticket in batch.tickets:
-                yield ticket.answer.result()
+            yield [ticket.answer for ticket in batch.tickets]
         finally:
             self.board.withdraw(batch)
+
+    def join_helpers(self) -> None:
+        """Let this process's threads take the items that were only for helpers."""
+        for batch in self.board.batches:
+            batch.only_for_helpers = False
+        self.wake(self.board.own_lanes)
 
     def do(self, name: str, phi: NamedArrays, item: Item, device: str | None = None) -> Any:
         self._before_each()

@@ -1,13 +1,13 @@
 """An evaluation's finished work: it says how much is left, and is not done again after a stop."""
 
-import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.executor import Executor, Item
 from stepsmith.core.progress import OnProgress
+from stepsmith.training.ahead import Ahead, Request
 
 
 class Journal:
@@ -16,10 +16,12 @@ class Journal:
     def __init__(
         self,
         executor: Executor,
+        ahead: Ahead,
         finished: dict[str, NamedArrays],
         on_progress: OnProgress,
     ) -> None:
         self.executor, self._finished, self._on_progress = executor, finished, on_progress
+        self._ahead = ahead
         self._total = self._limit = 1.0
         self._spent = self._spent_working = 0.0
         self._began = time.monotonic()
@@ -34,17 +36,20 @@ class Journal:
         yield
         self._spent, self._limit = self._limit, self._total
 
+    def begin(self, requests: Iterable[Request]) -> None:
+        """Of those that `run` will get one by one. No lane then waits between them."""
+        self._ahead.begin(requests, self._finished)
+
     def run(
         self, whose: str, name: str, phi: NamedArrays, items: Sequence[Item], cost: float
     ) -> list[NamedArrays]:
-        """`whose` tells the same items apart when they are run with different φ."""
-        keys = [json.dumps([whose, name, item], sort_keys=True) for item in items]
-        missing = [item for key, item in zip(keys, items, strict=True) if key not in self._finished]
-        results = self.executor.map(name, phi, missing)
+        request, begun = Request(whose, name, phi, items), self._ahead.answers
+        keys, missing = request.keys, request.without(self._finished, begun)
+        results = self.executor.map(name, phi, missing.items)
         for key in keys:
             self._spent = min(self._spent + cost / len(keys), self._limit)
             if key not in self._finished:
-                self._finished[key] = next(results)
+                self._finished[key] = begun[key].result() if key in begun else next(results)
                 self._spent_working += cost / len(keys)
                 pace = (time.monotonic() - self._began) / self._spent_working
                 self._on_progress(self._spent / self._total, pace * (self._total - self._spent))

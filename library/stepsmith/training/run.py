@@ -4,6 +4,8 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from importlib.metadata import version
 from itertools import count
@@ -31,6 +33,7 @@ from stepsmith.resources.naming import (
 from stepsmith.rules import rule_for
 from stepsmith.spec.job import JobSpec
 from stepsmith.spec.methods import has_same_phi
+from stepsmith.training.ahead import Ahead
 from stepsmith.training.journal import Journal
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith.training.recipe import Recipe
@@ -61,6 +64,7 @@ class Run:
         devices = devices_like(self._device, spec.workers)
         self.executor = Threads(study.work, devices, self._on_progress, study.program_of)
         self.trainer = Trainer(spec, study, self.executor, earlier)
+        self._ahead = Ahead(self.executor)
         shared, provenance = with_shared_model(spec), study.provenance
         self._header = Header.of(shared, provenance.preprocessing, provenance.table)
         self._sound_weight = rule_for(spec.method).largest_sound_weight
@@ -94,6 +98,18 @@ class Run:
             with self._preparing:
                 self.prepare()
         return self.executor.do(name, phi, item)
+
+    @contextmanager
+    def evaluating_ahead(self, state: TrainingState | None) -> Iterator[None]:
+        """Around `train` and `evaluate`. Helpers first do what needs no training.
+
+        That work has programs of its own, and waits for no outer step, so it is the best to lend.
+        """
+        with closing(self._ahead):
+            with tf.device(self._device):
+                requests = self.study.before_training(self._other_phis)
+                self._ahead.begin(requests, state.evaluated if state else (), only_for_helpers=True)
+            yield
 
     def train(self, state: TrainingState | None = None) -> TrainingState:
         """Go on from a checkpoint, or from the start. However it ends, the best φ is kept."""
@@ -148,8 +164,7 @@ class Run:
             weights_step=weights.metadata.step,
             gained_nothing=began_whole and kept_start,
         )
-        phis = {"learned": (state.best or state).phi, "untrained": self.trainer.untrained_phi()}
-        phis |= {"start": without(CONSTANT, earlier.phi)} if earlier else {}
+        phis = {"learned": (state.best or state).phi} | self._other_phis()
         result = Result(
             **self._compare(state, phis),
             metric=self._metric.name,
@@ -160,8 +175,12 @@ class Run:
         log.info("Evaluated for %.0f s", time.monotonic() - began)
         return result
 
+    def _other_phis(self) -> dict[str, NamedArrays]:
+        start = {"start": without(CONSTANT, self._earlier.phi)} if self._earlier else {}
+        return {"untrained": self.trainer.untrained_phi()} | start
+
     def _compare(self, state: TrainingState, phis: dict[str, NamedArrays]) -> dict[str, Any]:
-        finished, due = dict(state.evaluated), 0.0
+        finished, due = {**state.evaluated, **self._ahead.take_over()}, 0.0
 
         def on_progress(done: float, seconds_left: float | None) -> None:
             nonlocal due
@@ -177,7 +196,9 @@ class Run:
 
         self._observer.on_evaluation(0.0, None)
         try:
-            fields = self.study.compare(Journal(self.executor, finished, on_progress), phis)
+            with closing(self._ahead):
+                journal = Journal(self.executor, self._ahead, finished, on_progress)
+                fields = self.study.compare(journal, phis)
         except (Stopped, KeyboardInterrupt):
             save()
             raise

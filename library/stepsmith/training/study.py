@@ -14,6 +14,7 @@ from stepsmith.formats.series import Metric
 from stepsmith.formats.weights import Weights
 from stepsmith.resources.base import Resources
 from stepsmith.spec import JobSpec
+from stepsmith.training.ahead import Request
 from stepsmith.training.baselines import Merit
 from stepsmith.training.estimator import Estimate
 from stepsmith.training.journal import Journal
@@ -89,6 +90,13 @@ class Study(ABC):
     def may_replace_start(self, later: Validation, start: Validation) -> bool:
         """Whether a later φ may be returned in place of a usable start."""
         return later.merit > start.merit
+
+    def before_training(self, phis: Callable[[], Mapping[str, NamedArrays]]) -> Iterable[Request]:
+        """What `compare` will ask for, whatever is learned.
+
+        `phis` gives all but `learned`. It may be called only by a study that needs no `prepare`.
+        """
+        return ()
 
     @abstractmethod
     def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:

@@ -31,14 +31,22 @@ class Demand:
 
     def look(self) -> int:
         """The number of helpers that are wanted. Call it every `LOOK_SECONDS`."""
-        unfinished = sum(map(self._lendable, self._board.batches))
-        self._needs.append(max(math.ceil(unfinished / self._board.own_lanes) - 1, 0))
+        batches, lanes = self._board.batches, self._board.own_lanes
+        theirs = math.ceil(sum(map(self._left_to_helpers, batches)) / lanes)
+        shared = math.ceil(sum(map(self._lendable, batches)) / lanes)
+        self._needs.append(theirs + max(shared - 1, 0))
         lasting = sorted(self._needs, reverse=True)[round(_NEED_SECONDS / LOOK_SECONDS) :]
-        return lasting[0] if lasting else 0
+        return max([theirs, *lasting[:1]])
+
+    def _left_to_helpers(self, batch: Batch) -> int:
+        """Such items are known to be long, so helpers are wanted for them at once."""
+        if not (batch.only_for_helpers and self.pays(batch)):
+            return 0
+        return sum(each.may_travel and not each.answer.done() for each in batch.tickets)
 
     def _lendable(self, batch: Batch) -> int:
         """Nothing counts while the first item of new work may only be compiling."""
-        tickets = batch.tickets
+        tickets = [] if batch.only_for_helpers else batch.tickets
         unfinished = sum(not each.answer.done() for each in tickets)
         is_known = unfinished < len(tickets) or self._board.usual_seconds(batch.name) is not None
         return unfinished if is_known and self.pays(batch) else 0

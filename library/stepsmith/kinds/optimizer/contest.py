@@ -13,6 +13,7 @@ from stepsmith.kinds.optimizer.family import OptimizerFamily
 from stepsmith.kinds.optimizer.summary import LEARNED, Entrant, comparison_of
 from stepsmith.kinds.optimizer.trials import Classic
 from stepsmith.spec import JobSpec
+from stepsmith.training.ahead import Request
 from stepsmith.training.baselines import USUAL_TRIES, VARIANTS
 from stepsmith.training.journal import Journal
 
@@ -28,7 +29,6 @@ class Contest:
 
     spec: JobSpec
     family: OptimizerFamily
-    journal: Journal
     phis: Mapping[str, NamedArrays]
     tasks: int
     factor: int
@@ -40,61 +40,84 @@ class Contest:
             self._tuning_cost(x) + self._testing_cost(x) + self._racing_cost(x) for x in names
         )
 
-    def held(self) -> Comparison:
-        tuned = self._tuned([name for name in self.spec.baselines if name in VARIANTS])
-        entrants = {name: self._tested(name, tuned) for name in (LEARNED, *self.spec.baselines)}
-        if adam := entrants.get("adam"):
-            for name, entrant in entrants.items():
-                self._race(name, entrant, adam)
-        workloads = [(n, self.family.workload(n)) for n in self._workloads]
-        return comparison_of(entrants, workloads, self.family.spec.metric)
-
-    def _tested(self, name: str, tuned: Mapping[tuple[str, int], Classic]) -> Entrant:
-        log.info("Testing %s, at %d times the horizon", name, self.factor)
-        settings = [tuned.get((name, self.family.tuned_as(each))) for each in self._workloads]
-        items = [self._item(index, classic) for index, classic in enumerate(settings)]
-        runs = self.journal.run(
-            name, "test", self.phis.get(name, {}), items, self._testing_cost(name)
-        )
-        return Entrant(settings, runs, {})
-
-    def _tuned(self, names: list[str]) -> dict[tuple[str, int], Classic]:
-        """By name and workload. All searches form one batch, so that no worker waits between."""
+    def tuning(self) -> Request:
+        """All searches form one batch, so that no worker waits between."""
         shared = {"factor": self.factor, "tasks": self.spec.evaluation.tuning_tasks}
         items: list[dict[str, Any]] = [
             shared | {"name": name, "workload": workload, "variant": variant}
-            for workload, name in product(self._tuned_workloads, names)
+            for workload, name in product(self._tuned_workloads, self._classic_names)
             for variant in range(len(VARIANTS[name]))
         ]
-        if items:
+        return Request("tuning", "tune", {}, items)
+
+    def untuned_tests(self) -> list[Request]:
+        """Of the baselines that have a φ."""
+        return [self._tests(name, {}) for name in self.spec.baselines if name not in VARIANTS]
+
+    def held(self, journal: Journal) -> Comparison:
+        tuned = self._tuned(journal)
+        tests = {name: self._tests(name, tuned) for name in (LEARNED, *self.spec.baselines)}
+        journal.begin(tests.values())
+        entrants = {name: self._tested(journal, request) for name, request in tests.items()}
+        if adam := entrants.get("adam"):
+            self._race(journal, entrants, adam)
+        workloads = [(n, self.family.workload(n)) for n in self._workloads]
+        return comparison_of(entrants, workloads, self.family.spec.metric)
+
+    def _tests(self, name: str, tuned: Mapping[tuple[str, int], Classic]) -> Request:
+        settings = [tuned.get((name, self.family.tuned_as(each))) for each in self._workloads]
+        items = [self._item(index, classic) for index, classic in enumerate(settings)]
+        return Request(name, "test", self.phis.get(name, {}), items)
+
+    def _tested(self, journal: Journal, tests: Request) -> Entrant:
+        log.info("Testing %s, at %d times the horizon", tests.whose, self.factor)
+        runs = journal.run(*tests, self._testing_cost(tests.whose))
+        return Entrant([item["classic"] for item in tests.items], runs, {})
+
+    def _tuned(self, journal: Journal) -> dict[tuple[str, int], Classic]:
+        """By name and workload."""
+        names, tuning = self._classic_names, self.tuning()
+        if tuning.items:
             log.info("Tuning %s, at %d times the horizon", listed(names), self.factor)
-        found = self.journal.run("tuning", "tune", {}, items, sum(map(self._tuning_cost, names)))
+        found = journal.run(*tuning, sum(map(self._tuning_cost, names)))
         best: dict[tuple[str, int], Classic] = {}
-        for item, each in sorted(zip(items, found, strict=True), key=lambda x: x[1]["loss"]):
+        for item, each in sorted(zip(tuning.items, found, strict=True), key=lambda x: x[1]["loss"]):
             chosen = {"name": item["name"], "variant": item["variant"], "rate": float(each["rate"])}
             best.setdefault((item["name"], item["workload"]), chosen)
         return best
 
-    def _race(self, name: str, entrant: Entrant, adam: Entrant) -> None:
+    def _race(self, journal: Journal, entrants: Mapping[str, Entrant], adam: Entrant) -> None:
+        races = []
+        for name, entrant in entrants.items():
+            targets = self._targets(entrant, adam)
+            # The whole run is known to get there. For Adam it is the measure.
+            entrant.races.update({index: entrant.runs[index] for index in targets})
+            items = [self._item(n, entrant.tuned[n]) | {"target": targets[n]} for n in targets]
+            if entrant is not adam:
+                races.append(Request(name, "race", self.phis.get(name, {}), items))
+        journal.begin(races)
+        for race in races:
+            with journal.budget(cost := self._racing_cost(race.whose)):
+                found = zip(race.items, journal.run(*race, cost), strict=True)
+            entrants[race.whose].races.update({x["index"]: y for x, y in found if y["seconds"]})
+
+    def _targets(self, entrant: Entrant, adam: Entrant) -> dict[int, float]:
+        """Adam's final loss, on the tasks where the entrant reached it."""
         goals = [f"scores/{self.family.workload(n).objective}" for n in self._workloads]
-        targets = {
+        return {
             index: float(rival[goal])
             for index, (run, rival, goal) in enumerate(
                 zip(entrant.runs, adam.runs, goals, strict=True)
             )
             if run[goal] <= rival[goal] and not run["diverged"]
         }
-        # The whole run is known to get there. For Adam it is the measure.
-        entrant.races.update({index: entrant.runs[index] for index in targets})
-        if entrant is adam:
-            return
-        items = [self._item(n, entrant.tuned[n]) | {"target": targets[n]} for n in targets]
-        with self.journal.budget(cost := self._racing_cost(name)):
-            found = self.journal.run(name, "race", self.phis.get(name, {}), items, cost)
-        entrant.races.update({n: x for n, x in zip(targets, found, strict=True) if x["seconds"]})
 
     def _item(self, index: int, classic: Classic | None) -> dict[str, Any]:
         return {"index": index, "factor": self.factor, "classic": classic}
+
+    @property
+    def _classic_names(self) -> list[str]:
+        return [name for name in self.spec.baselines if name in VARIANTS]
 
     @property
     def _workloads(self) -> list[int]:

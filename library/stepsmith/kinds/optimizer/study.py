@@ -1,7 +1,7 @@
 """An optimizer job's workloads and estimator, and how its φ is judged."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, assert_never, cast
 
@@ -30,6 +30,7 @@ from stepsmith.kinds.optimizer.workloads.images import for_classifying, screened
 from stepsmith.rules import rule_for
 from stepsmith.spec.estimators import BackpropSpec, EvolutionSpec, PersistentEvolutionSpec
 from stepsmith.spec.outer import LONG_HORIZON_FACTOR
+from stepsmith.training.ahead import Request
 from stepsmith.training.estimator import Estimate, Estimator
 from stepsmith.training.journal import Journal
 from stepsmith.training.provenance import Provenance
@@ -93,14 +94,16 @@ class OptimizerStudy(Study):
         is_ahead = super().may_replace_start(later, start)
         return is_ahead and is_no_worse(later.runs, start.runs, clusters, tries)
 
+    def before_training(self, phis: Callable[[], Mapping[str, NamedArrays]]) -> Iterable[Request]:
+        """The tests come last: they compile afresh, so the leader can take over those left."""
+        usual, long = self._contests(phis())
+        return [usual.tuning(), long.tuning(), *usual.untuned_tests(), *long.untuned_tests()]
+
     def compare(self, journal: Journal, phis: Mapping[str, NamedArrays]) -> dict[str, Any]:
-        sizes = self._spec.evaluation
-        usual, long = (
-            Contest(self._spec, self.family, journal, phis, tasks, factor)
-            for tasks, factor in ((sizes.tasks, 1), (sizes.long_tasks, LONG_HORIZON_FACTOR))
-        )
+        usual, long = self._contests(phis)
         journal.expect(usual.cost + long.cost)
-        return dict(usual.held()) | {"long_horizon": long.held() if long.tasks else None}
+        fields = dict(usual.held(journal))
+        return fields | {"long_horizon": long.held(journal) if long.tasks else None}
 
     def caveats(self, result: Result) -> Iterator[str]:
         if len({each.workload for each in result.details or []}) == 1 and not self._spec.model:
@@ -112,6 +115,13 @@ class OptimizerStudy(Study):
             ahead := [x.label for x in result.long_horizon.baselines if x.verdict == "worse"]
         ):
             yield f"At ten times the horizon, φ is worse than {listed(ahead)}."
+
+    def _contests(self, phis: Mapping[str, NamedArrays]) -> list[Contest]:
+        sizes = self._spec.evaluation
+        return [
+            Contest(self._spec, self.family, phis, tasks, factor)
+            for tasks, factor in ((sizes.tasks, 1), (sizes.long_tasks, LONG_HORIZON_FACTOR))
+        ]
 
     def _estimator(self, stepper: Stepper, scorer: Scorer, device: str) -> Estimator:
         spec, sample = self._spec, partial(self.family.sample, "train")

@@ -1,0 +1,51 @@
+"""Items of an evaluation that are begun before their results are asked for."""
+
+import json
+from collections.abc import Container, Iterable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from stepsmith.core.arrays import NamedArrays
+from stepsmith.core.executor import Item, Threads
+
+
+class Request(NamedTuple):
+    whose: str
+    """It tells the same items apart when they are run with different φ."""
+    name: str
+    phi: NamedArrays
+    items: Sequence[Item]
+
+    @property
+    def keys(self) -> list[str]:
+        """Checkpoints hold results under these."""
+        return [json.dumps([self.whose, self.name, item], sort_keys=True) for item in self.items]
+
+    def without(self, *known: Container[str]) -> "Request":
+        pairs = zip(self.keys, self.items, strict=True)
+        return self._replace(items=[x for key, x in pairs if not any(key in k for k in known)])
+
+
+class Ahead:
+    def __init__(self, executor: Threads) -> None:
+        self._executor, self._batches = executor, ExitStack()
+        self.answers: dict[str, Future[NamedArrays]] = {}
+
+    def begin(
+        self, requests: Iterable[Request], finished: Container[str], only_for_helpers: bool = False
+    ) -> None:
+        for request in requests:
+            new = request.without(finished, self.answers)
+            begun = self._executor.begun(new.name, new.phi, new.items, only_for_helpers)
+            self.answers |= zip(new.keys, self._batches.enter_context(begun), strict=True)
+
+    def take_over(self) -> dict[str, NamedArrays]:
+        """Returns what helpers have finished. From now on this process shares the rest."""
+        finished = {key: x.result() for key, x in self.answers.items() if x.done()}
+        self._executor.join_helpers()
+        return finished
+
+    def close(self) -> None:
+        self._batches.close()
+        self.answers = {}
