@@ -20,7 +20,7 @@ from stepsmith.core import paths
 from tests.support.service import SMALL_RUNS, family_of, kill
 
 FOLDER = Path(__file__).parent
-HELPERS = ("support", "gpu_parts", "optimizer_tasks", "step_cost", "torch_tasks")
+HELPERS = ("support", "gpu_parts", "interface_parts", "optimizer_tasks", "step_cost", "torch_tasks")
 IN_JAX = ("tune_design.py",)
 AT_ONCE = 3
 """One more than CI's cores, since the service's benchmarks spend much of their time waiting."""

@@ -1,0 +1,1 @@
+"""The inputs and the three interfaces of `interfaces.py`."""
