@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stepsmith.adaptation.networks.base import NORM_EPSILON, Network
+from stepsmith.adaptation.networks.base import NORM_EPSILON, Network, scale_and_shift
 from stepsmith.core.arrays import Array, NamedArrays
 from stepsmith.core.phi import RUNNING
 from stepsmith.core.runtime import is_tracing_for_xla, tf
@@ -67,11 +67,12 @@ class Conv4(Network):
         context: NamedArrays | None,
     ) -> Array:
         """The same function as the plain block, by two faster routes."""
-        if block == 0:
-            context = {} if context is None else context
-            if "moments0" not in context:
-                context["moments0"] = _moments_from_patches(x, kernel)
-        elif context is None and x.dtype == tf.float32:  # the fused kernel has no float64
+        if block == 0 and "moments0" not in (context or {}):
+            y, moments = _normalised_by_patches(x, kernel, gain, offset)
+            if context is not None:
+                context["moments0"] = moments
+            return self._pool(y)
+        if context is None and x.dtype == tf.float32:  # the fused kernel has no float64
             y = self._linear(x, kernel)
             y, _, _ = tf.compat.v1.nn.fused_batch_norm(y, gain, offset, epsilon=NORM_EPSILON)
             return self._pool(y)
@@ -95,17 +96,24 @@ def _pooled_by_maxima(x: Array, padding: str) -> Array:
     return tf.maximum(top, bottom)
 
 
-def _moments_from_patches(images: Array, kernel: Array) -> tuple[Array, Array]:
-    """Mean and variance of a convolution's output, without a pass over that output.
+def _normalised_by_patches(
+    images: Array, kernel: Array, gain: Array, offset: Array
+) -> tuple[Array, tuple[Array, Array]]:
+    """A convolution with batch normalisation as one matrix product, and its mean and variance.
 
-    The output is linear in the image patches, so its moments are μ·k and kᵀΣk. The patches' μ and Σ
+    The output is linear in the image patches, so its moments are μ·k and kᵀΣk. The patches, μ and Σ
     do not depend on θ: the graph computes them once for all inner steps.
     """
     k = tf.reshape(kernel, [-1, kernel.shape[-1]])
     # Convolving with the identity is several times faster than `extract_patches`.
-    identity = tf.reshape(tf.eye(k.shape[0], dtype=k.dtype), [*kernel.shape[:-1], -1])
-    patches = tf.reshape(tf.nn.conv2d(images, identity, 1, "SAME"), [-1, k.shape[0]])
-    mu = tf.reduce_mean(patches, 0, keepdims=True)
-    centred = patches - mu
-    sigma = tf.matmul(centred, centred, transpose_a=True) / tf.cast(tf.shape(patches)[0], k.dtype)
-    return (mu @ k)[0], tf.reduce_sum(k * (sigma @ k), 0)
+    identity = tf.eye(k.shape[0], k.shape[0] + 1, dtype=k.dtype)
+    patches = tf.nn.conv2d(images, tf.reshape(identity, [*kernel.shape[:-1], -1]), 1, "SAME")
+    rows = tf.reshape(patches, [-1, k.shape[0] + 1])
+    mu = tf.reduce_mean(rows, 0, keepdims=True)
+    # The spare last column becomes ones, which carry the offset into the product.
+    centred = rows - tf.concat([mu[:, :-1], -tf.ones((1, 1), k.dtype)], 1)
+    sigma = tf.matmul(centred, centred, transpose_a=True) / tf.cast(tf.shape(rows)[0], k.dtype)
+    moments = (mu[:, :-1] @ k)[0], tf.reduce_sum(k * (sigma[:-1, :-1] @ k), 0)
+    scale, _ = scale_and_shift(moments, gain, offset)
+    y = centred @ tf.concat([k * scale, offset[None]], 0)
+    return tf.reshape(y, [-1, *images.shape[1:3], k.shape[1]]), moments
