@@ -16,7 +16,7 @@ from stepsmith_shared.resources import ServiceResources
 from stepsmith_shared.settings import Settings
 from tests.released import recipes
 from tests.released.recipes import RELEASE
-from tests.support.service import FULL_XLA, environment, service
+from tests.support.service import environment, service
 
 ANSWERS = json.loads((RELEASE / "expected.json").read_bytes())
 NEXT_LOSSES = np.load(RELEASE / "expected-more.npz")
@@ -51,7 +51,8 @@ def released(database_url, tmp_path):
     if database_url.startswith("postgres"):
         copy_into_postgres(tmp_path / "jobs.db", database_url)
         settings = {"database_url": database_url}
-    env = environment(tmp_path, **settings) | FULL_XLA
+    env = environment(tmp_path, **settings)
+    del env["XLA_FLAGS"]  # XLA then compiles as it does for users.
     with service(env, "serve", "--cpu-slots", "2") as running:
         yield running
 

@@ -27,8 +27,6 @@ _QUICK_XLA = (
 )
 SMALL_RUNS = dict.fromkeys(THREAD_COUNTS, "1") | {"XLA_FLAGS": " ".join(_QUICK_XLA)}
 """For models that are too small to share out, in runs that end sooner than XLA optimises them."""
-FULL_XLA = {"XLA_FLAGS": ""}
-"""XLA optimises as it does for users, which the tests otherwise do not wait for."""
 
 
 def environment(home, cores=1, **settings):

@@ -13,6 +13,12 @@ from stepsmith.errors import DeviceUnavailableError
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+# With these, XLA compiles for a CPU in half the time, and its programs run as fast.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_extra_options="
+    "xla_cpu_disable_new_fusion_emitters=true,xla_cpu_disable_loop_unrolling=true",
+)
 
 import tensorflow as tf
 

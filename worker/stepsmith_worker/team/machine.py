@@ -1,6 +1,7 @@
 """What the bits of a work item's result depend on, beside the item."""
 
 import hashlib
+import os
 import platform
 import re
 from contextlib import suppress
@@ -18,5 +19,6 @@ def this_machine() -> str:
         lines = r"^(?:model name|model|cpu family|CPU part)\s*:.*"
         processor += sorted(set(re.findall(lines, Path("/proc/cpuinfo").read_text(), re.MULTILINE)))
     gpus = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
-    facts = processor, list(gpus), usable_cores(), tf.__version__, np.__version__
+    libraries = tf.__version__, np.__version__, os.environ.get("XLA_FLAGS")
+    facts = processor, list(gpus), usable_cores(), libraries
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
