@@ -32,3 +32,20 @@ def test_an_import_loads_only_what_it_needs(statement, unwanted):
     loaded = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
     assert "stepsmith" in loaded
     assert not unwanted & set(loaded)
+
+
+def test_stepsmiths_own_processes_load_tensorflow_without_keras_and_can_use_it_later():
+    script = """
+import sys
+from stepsmith.core.loading import load_tensorflow
+load_tensorflow()
+print("tensorflow" in sys.modules, "keras" in sys.modules)
+from tensorflow.keras.optimizers import Adam
+load_tensorflow()
+print(sys.modules["keras.src.optimizers"].Adam is Adam)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [
+        b"True",
+        b"False",
+        b"True",
+    ]

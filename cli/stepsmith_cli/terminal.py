@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, MofNCompleteColumn, Progress, ProgressColumn
 from rich.table import Table
 
-from stepsmith.core.loading import loading_for_good
+from stepsmith.core.loading import load_tensorflow
 from stepsmith.core.progress import time_left
 from stepsmith.formats.status import Phase
 
@@ -100,9 +100,10 @@ def byte_progress(doing: str, afterwards: str = "") -> Iterator[Callable[[int, i
 def load_tensorflow_quietly() -> None:
     """No setting silences the lines that it writes as it loads. A failure is still raised."""
     stderr = os.dup(2)
-    with open(os.devnull, "wb") as nowhere, loading_for_good():
+    with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
         try:
+            load_tensorflow()
             importlib.import_module("stepsmith.core.runtime").tf.config.list_physical_devices()
         finally:
             os.dup2(stderr, 2)

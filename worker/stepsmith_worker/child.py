@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from stepsmith.core.loading import loading_for_good
+from stepsmith.core.loading import load_tensorflow
 from stepsmith.errors import StepsmithError
 from stepsmith_shared.errors import LeaseLostError
 from stepsmith_shared.lifeline import when_asked_to_stop
@@ -58,8 +58,8 @@ def main(job_id: str, attempt: int) -> NoReturn:
     # A service manager signals every process at once.
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     try:
-        with loading_for_good():
-            from stepsmith_worker.training import train_job
+        load_tensorflow()
+        from stepsmith_worker.training import train_job
 
         end(train_job(job_id, attempt, send, ways_to_save.append, stopping))
     except LeaseLostError:

@@ -1,20 +1,27 @@
-"""Loading large libraries without the garbage collector searching them again and again."""
+"""Loading TensorFlow quickly, in stepsmith's own processes."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
+import importlib
+import sys
+from typing import Any, cast
+
+_KERAS_PART = "keras.src.optimizers"
 
 
-@contextmanager
-def loading_for_good() -> Iterator[None]:
-    """What is imported here stays until the process ends, so no collection need look at it.
+def load_tensorflow() -> None:
+    """A library must not do this: earlier garbage is never freed, and Keras is hidden meanwhile.
 
-    This saves a sixth of the time that TensorFlow takes to load. It is only for stepsmith's own
-    processes, because garbage from before the block is never freed.
+    TensorFlow tries to import a part of Keras, and so SciPy, pandas and scikit-learn, which most
+    jobs do not need. The garbage collector would search the new modules again and again. Together
+    those are nearly half of the time.
     """
+    modules = cast(dict[str, Any], sys.modules)
+    hides_keras = modules.setdefault(_KERAS_PART, None) is None
     gc.disable()
     try:
-        yield
+        importlib.import_module("stepsmith.core.runtime")
     finally:
         gc.freeze()
         gc.enable()
+        if hides_keras:
+            del modules[_KERAS_PART]

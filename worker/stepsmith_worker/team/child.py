@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 
-from stepsmith.core.loading import loading_for_good
+from stepsmith.core.loading import load_tensorflow
 from stepsmith_shared.database import Database
 from stepsmith_shared.doorbell import Doorbell
 from stepsmith_shared.jobs import get_job
@@ -23,10 +23,10 @@ def main(job_id: str, attempt: int, worker_id: str) -> None:
     volunteer_for_the_oom_killer(is_helper=True)
     give_way_to_other_programs()
     when_asked_to_stop(lambda: os._exit(0))
-    with loading_for_good():
-        from stepsmith_worker.job_run import run_for
-        from stepsmith_worker.team.helper import Helper
-        from stepsmith_worker.team.machine import this_machine
+    load_tensorflow()
+    from stepsmith_worker.job_run import run_for
+    from stepsmith_worker.team.helper import Helper
+    from stepsmith_worker.team.machine import this_machine
 
     settings = read_settings()
     database = Database(settings.database_url)
