@@ -45,8 +45,9 @@ def helpers_of(job: Job, live: Sequence[LiveWorker]) -> list[str]:
 
 def routes_to_ring(job: Job, live: Sequence[LiveWorker]) -> list[str]:
     """One for each idle worker that could fill a free place."""
-    able = [x.worker for x in live if x.is_idle and _may_join(x.worker, job, live)]
-    free = job.helpers_wanted - len(helpers_of(job, live))
+    leader = [each for each in live if each.job_id == job.id]
+    able = [x.worker for x in live if x.is_idle and _may_join(x.worker, job, leader)]
+    free = max(job.helpers_wanted - len(helpers_of(job, live)), 0)
     return [on_device(each.device, job.route) for each in able[:free]]
 
 
