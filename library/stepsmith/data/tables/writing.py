@@ -34,7 +34,7 @@ def cells_as_text(cells: Cells, rows: slice = slice(None), brief: bool = False) 
     if cells.dtype.kind == "M":
         return [x.replace("NaT", "") for x in np.datetime_as_string(cells, "auto").tolist()]
     if cells.dtype.kind == "f":
-        return ["" if np.isnan(cell) else str(cell).removesuffix(".0") for cell in cells]
+        return ["" if x == "nan" else x.removesuffix(".0") for x in cells.astype(str).tolist()]
     return ["" if cell is None else str(cell) for cell in cells.tolist()]
 
 
