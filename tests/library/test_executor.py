@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from stepsmith.core import board as board_module
 from stepsmith.core.board import Board
 from stepsmith.core.executor import Threads
+from stepsmith.training.ahead import Ahead, Request
+from stepsmith.training.journal import Journal
 
 ON_TWO_DEVICES = """
 from stepsmith.core.runtime import tf
@@ -80,6 +83,42 @@ def test_a_late_item_is_repeated_only_after_those_of_later_batches():
     board.give_back(lost, is_lost=True)
     board.give_back(late, is_lost=False)
     assert list(iter(board.take, None)) == [lost, later, late]
+
+
+def test_a_late_item_that_is_then_lost_gets_its_place_back():
+    board = Board(lanes=1)
+    board.post("first", {}, items(1))
+    ticket = board.take("helper")
+    (later,) = board.post("second", {}, items(1)).tickets
+    board.give_back(ticket, is_lost=False)
+    board.give_back(ticket, is_lost=True)
+    assert list(iter(board.take, None)) == [ticket, later]
+
+
+def test_items_that_finish_while_another_is_awaited_are_reported_and_kept():
+    finished, progress, others_are_kept = {}, [], threading.Event()
+
+    def on_progress(done, seconds_left):
+        progress.append(done)
+        if len(finished) == 3:
+            others_are_kept.set()
+
+    work = {
+        "early": lambda phi, index: index,
+        "awaited": lambda phi, index: others_are_kept.wait(9),
+    }
+    executor = Threads(work, ["/CPU:0"])
+    early, awaited = (
+        Request("a", "early", {}, items(3), 3),
+        Request("a", "awaited", {}, items(1), 1),
+    )
+    with closing(Ahead(executor)) as ahead:
+        journal = Journal(executor, ahead, finished, on_progress)
+        journal.expect(4)
+        journal.begin([early, awaited])
+        assert journal.run(*awaited) == [True]
+        assert journal.run(*early) == [0, 1, 2]
+    assert progress == [0.25, 0.5, 0.75, 1]
 
 
 @pytest.mark.slow

@@ -180,7 +180,7 @@ def test_small_large_and_timed_items_stay_with_the_leader(team):
 
 
 def test_work_for_helpers_alone_calls_for_them_at_once_and_is_shared_when_it_is_needed(team):
-    request = Request("whose", "work", PHI, ITEMS)
+    request = Request("whose", "work", PHI, ITEMS, cost=1)
 
     def only_three(phi, index):
         if team.done["helper"] == 3:
@@ -195,10 +195,11 @@ def test_work_for_helpers_alone_calls_for_them_at_once_and_is_shared_when_it_is_
 
         team.add("helper", only_three)
         wait_until(lambda: any(x.rests_until for x in team.leader._members.values()))
-        finished = dict.fromkeys(request.keys[:2], "stored") | ahead.take_over()
+        finished, progress = dict.fromkeys(request.keys[:2], "stored"), []
+        journal = Journal(team.executor, ahead, finished, lambda done, left: progress.append(done))
         assert list(finished) == request.keys[:5]
-        journal = Journal(team.executor, ahead, finished, lambda done, seconds_left: None)
-        assert journal.run(*request, 1) == ["stored", "stored", *EXPECTED[2:]]
+        assert journal.run(*request) == ["stored", "stored", *EXPECTED[2:]]
+    assert progress == pytest.approx([n / 12 for n in range(6, 13)])
     assert team.done == {LEADER: 12 + 7, "helper": 3}
     assert team.executor.board.batches == []
 

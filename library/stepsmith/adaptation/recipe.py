@@ -93,6 +93,8 @@ def task_bytes(spec: JobSpec, task: Sizes, cores: int) -> int:
     frozen = frozen_blocks(method.adapt, len(blocks))
     # Floats that one example leaves in each block for the backward pass, and that pass's own.
     kept = [2 * block.places * block.kernel[-1] + 3 * block.outputs for block in blocks]
+    if len((first := blocks[0]).kernel) > 2:  # It may keep image patches in place of one output.
+        kept[0] += first.places * max(math.prod(first.kernel[:-1]) - first.kernel[-1], 0)
     coordinates = max(ways, train_ways) * blocks[-1].outputs
     coordinates += sum(math.prod(block.kernel) for block in blocks[frozen:])
     inner_step = coordinates * (10 + 8 * getattr(method, "hidden_size", 0))

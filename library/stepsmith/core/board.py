@@ -127,6 +127,8 @@ class Board:
             if ticket.may_travel:
                 ticket.may_travel, ticket.is_late = False, not is_lost
                 ticket.batch.waiting.appendleft(ticket)
+            elif is_lost:
+                ticket.is_late = False
 
     def settle(self, ticket: Ticket, result: Any, seconds: float) -> None:
         with self._lock:

@@ -23,7 +23,8 @@ class Journal:
         self.executor, self._finished, self._on_progress = executor, finished, on_progress
         self._ahead = ahead
         self._total = self._limit = 1.0
-        self._spent = self._spent_working = 0.0
+        finished.update(early := ahead.take_over())
+        self._spent, self._spent_working = sum((ahead.costs[key] for key in early), 0.0), 0.0
         self._began = time.monotonic()
 
     def expect(self, cost: float) -> None:
@@ -43,14 +44,28 @@ class Journal:
     def run(
         self, whose: str, name: str, phi: NamedArrays, items: Sequence[Item], cost: float
     ) -> list[NamedArrays]:
-        request, begun = Request(whose, name, phi, items), self._ahead.answers
+        request, begun = Request(whose, name, phi, items, cost), self._ahead.costs
         keys, missing = request.keys, request.without(self._finished, begun)
         results = self.executor.map(name, phi, missing.items)
+        if not keys:
+            self._spend(cost)
         for key in keys:
-            self._spent = min(self._spent + cost / len(keys), self._limit)
-            if key not in self._finished:
-                self._finished[key] = begun[key].result() if key in begun else next(results)
-                self._spent_working += cost / len(keys)
-                pace = (time.monotonic() - self._began) / self._spent_working
-                self._on_progress(self._spent / self._total, pace * (self._total - self._spent))
+            if key in begun:
+                while key not in self._finished:  # Others may finish first, and are saved too.
+                    arrived, result = self._ahead.next_answer()
+                    self._record(arrived, result, begun[arrived])
+            elif key in self._finished:
+                self._spend(cost / len(keys))
+            else:
+                self._record(key, next(results), cost / len(keys))
         return [self._finished[key] for key in keys]
+
+    def _spend(self, cost: float) -> None:
+        self._spent = min(self._spent + cost, self._limit)
+
+    def _record(self, key: str, result: NamedArrays, cost: float) -> None:
+        self._finished[key] = result
+        self._spend(cost)
+        self._spent_working += cost
+        pace = (time.monotonic() - self._began) / self._spent_working
+        self._on_progress(self._spent / self._total, pace * (self._total - self._spent))

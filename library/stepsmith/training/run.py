@@ -180,7 +180,7 @@ class Run:
         return {"untrained": self.trainer.untrained_phi()} | start
 
     def _compare(self, state: TrainingState, phis: dict[str, NamedArrays]) -> dict[str, Any]:
-        finished, due = {**state.evaluated, **self._ahead.take_over()}, 0.0
+        finished, due = dict(state.evaluated), 0.0
 
         def on_progress(done: float, seconds_left: float | None) -> None:
             nonlocal due
@@ -198,6 +198,8 @@ class Run:
         try:
             with closing(self._ahead):
                 journal = Journal(self.executor, self._ahead, finished, on_progress)
+                if len(finished) > len(state.evaluated):
+                    save()
                 fields = self.study.compare(journal, phis)
         except (Stopped, KeyboardInterrupt):
             save()

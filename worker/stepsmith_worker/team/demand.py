@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Container
 
 from stepsmith.core.board import Batch, Board
 
@@ -14,8 +15,8 @@ _MEMORY_SECONDS, _NEED_SECONDS = 120, 3
 
 
 class Demand:
-    def __init__(self, board: Board, trip_seconds: float) -> None:
-        self._board, self._trip_seconds = board, trip_seconds
+    def __init__(self, board: Board, trip_seconds: float, timed_work: Container[str] = ()) -> None:
+        self._board, self._trip_seconds, self._timed_work = board, trip_seconds, timed_work
         self._needs = deque[int](maxlen=round(_MEMORY_SECONDS / LOOK_SECONDS))
         self.too_large: set[str] = set()
         """The names of work whose messages have not fitted."""
@@ -39,8 +40,11 @@ class Demand:
         return max([theirs, *lasting[:1]])
 
     def _left_to_helpers(self, batch: Batch) -> int:
-        """Such items are known to be long, so helpers are wanted for them at once."""
-        if not (batch.only_for_helpers and self.pays(batch)):
+        """Such items are known to be long, so helpers are wanted for them at once.
+
+        Timed work does not count, because a helper on another kind of machine may not take it.
+        """
+        if not batch.only_for_helpers or batch.name in self._timed_work or not self.pays(batch):
             return 0
         return sum(each.may_travel and not each.answer.done() for each in batch.tickets)
 

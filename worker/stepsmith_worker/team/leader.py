@@ -71,7 +71,7 @@ class Leader:
     ) -> None:
         self._mail, self._executor, self._board = mail, executor, executor.board
         self._machine, self._timed_work, self._on_wanted = machine, timed_work, on_wanted
-        self._demand, self._wanted = Demand(self._board, mail.trip_seconds), 0
+        self._demand, self._wanted = Demand(self._board, mail.trip_seconds, timed_work), 0
         self._events = queue.SimpleQueue[Presence | Answer | None]()
         self._members: dict[str, _Member] = {}
         self._numbers, self._parcel = count(), _Parcel(-1, None, None)
@@ -153,7 +153,8 @@ class Leader:
                 log.info("Helper %s has left", name)
                 self._dismiss(name)
             for ticket, sent_at in member.loans.values():
-                if ticket.may_travel and now - sent_at > self._patience(ticket):
+                is_awaited = ticket.may_travel and not ticket.batch.only_for_helpers
+                if is_awaited and now - sent_at > self._patience(ticket):
                     self._executor.take_back(ticket, is_lost=False)
         if self._members:  # An item that was left to a helper may have waited long enough.
             self._executor.wake()

@@ -48,7 +48,9 @@ class Contest:
             for workload, name in product(self._tuned_workloads, self._classic_names)
             for variant in range(len(VARIANTS[name]))
         ]
-        return Request("tuning", "tune", {}, items)
+        return Request(
+            "tuning", "tune", {}, items, sum(map(self._tuning_cost, self._classic_names))
+        )
 
     def untuned_tests(self) -> list[Request]:
         """Of the baselines that have a φ."""
@@ -67,11 +69,11 @@ class Contest:
     def _tests(self, name: str, tuned: Mapping[tuple[str, int], Classic]) -> Request:
         settings = [tuned.get((name, self.family.tuned_as(each))) for each in self._workloads]
         items = [self._item(index, classic) for index, classic in enumerate(settings)]
-        return Request(name, "test", self.phis.get(name, {}), items)
+        return Request(name, "test", self.phis.get(name, {}), items, self._testing_cost(name))
 
     def _tested(self, journal: Journal, tests: Request) -> Entrant:
         log.info("Testing %s, at %d times the horizon", tests.whose, self.factor)
-        runs = journal.run(*tests, self._testing_cost(tests.whose))
+        runs = journal.run(*tests)
         return Entrant([item["classic"] for item in tests.items], runs, {})
 
     def _tuned(self, journal: Journal) -> dict[tuple[str, int], Classic]:
@@ -79,7 +81,7 @@ class Contest:
         names, tuning = self._classic_names, self.tuning()
         if tuning.items:
             log.info("Tuning %s, at %d times the horizon", listed(names), self.factor)
-        found = journal.run(*tuning, sum(map(self._tuning_cost, names)))
+        found = journal.run(*tuning)
         best: dict[tuple[str, int], Classic] = {}
         for item, each in sorted(zip(tuning.items, found, strict=True), key=lambda x: x[1]["loss"]):
             chosen = {"name": item["name"], "variant": item["variant"], "rate": float(each["rate"])}
@@ -94,11 +96,11 @@ class Contest:
             entrant.races.update({index: entrant.runs[index] for index in targets})
             items = [self._item(n, entrant.tuned[n]) | {"target": targets[n]} for n in targets]
             if entrant is not adam:
-                races.append(Request(name, "race", self.phis.get(name, {}), items))
+                phi = self.phis.get(name, {})
+                races.append(Request(name, "race", phi, items, self._racing_cost(name)))
         journal.begin(races)
         for race in races:
-            with journal.budget(cost := self._racing_cost(race.whose)):
-                found = zip(race.items, journal.run(*race, cost), strict=True)
+            found = zip(race.items, journal.run(*race), strict=True)
             entrants[race.whose].races.update({x["index"]: y for x, y in found if y["seconds"]})
 
     def _targets(self, entrant: Entrant, adam: Entrant) -> dict[int, float]:
