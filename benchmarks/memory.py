@@ -10,8 +10,9 @@ import resource
 from support.tiny import SMALL_SPEC, Parser
 
 import stepsmith
-from stepsmith.core.runtime import own_process
 from stepsmith.jobs.consistency import needed_bytes
+from stepsmith.jobs.own_process import own_process
+from stepsmith.jobs.parsing import parse_spec
 from stepsmith.resources.base import Resources
 from stepsmith.spec import read_spec
 
@@ -28,7 +29,7 @@ if __name__ == "__main__":
     def record(step: int, _: object) -> None:
         peaks[step] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
-    own_process()
+    own_process(parse_spec(spec, Resources()))
     trained = stepsmith.train(spec, on_step=record)
     estimate = needed_bytes(trained.spec, Resources())
     early, late = peaks[steps], peaks[10 * steps]

@@ -3,9 +3,9 @@
     python benchmarks/step_speed.py omniglot-5shot
     python benchmarks/step_speed.py omniglot-5shot --compare    # needs the `torch` extra
 
-The steps are those of a real run, with a job's runtime settings. In each, the executor samples an
-episode, adapts all layers, scores the queries and backpropagates; the trainer then clips and
-applies Adam. No validation or checkpoint falls among them. The images are random.
+The steps are those of a real run, with a job's runtime settings. For each of a step's episodes, the
+executor samples it, adapts all layers, scores the queries and backpropagates; the trainer then
+clips and applies Adam. No validation or checkpoint falls among them. The images are random.
 """
 
 import json
@@ -25,18 +25,21 @@ from support.step_workloads import (
     TINY_ARGUMENTS,
     WAYS,
     WORKLOADS,
+    add_sizes,
     print_median,
 )
 from support.tiny import Parser
 
 import stepsmith
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.resources.local import LocalResources
 from stepsmith.training.observer import Stopped
 
 CLASSES, IMAGES_OF_A_CLASS = 30, 20
 NEVER = 1_000_000
 
 
-def spec_for(workload: str, dataset: Path) -> dict:
+def spec_for(workload: str, dataset: Path, episodes: int = 1) -> dict:
     side, _, shots, inner_steps = WORKLOADS[workload]
     return {
         "device": "cpu",
@@ -71,7 +74,7 @@ def spec_for(workload: str, dataset: Path) -> dict:
             "learning_rate": 1e-3,
             "clip_norm": 0.25,
             "schedule": "constant",
-            "meta_batch": 1,
+            "meta_batch": episodes,
             **dict.fromkeys(["steps", "validate_every", "checkpoint_every"], NEVER),
         },
     }
@@ -86,11 +89,10 @@ def write_images(workload: str, path: Path) -> None:
     np.savez(path, images=images, labels=labels)
 
 
-def time_outer_steps(workload: str, steps: int) -> list[float]:
+def time_outer_steps(workload: str, steps: int, episodes: int) -> list[float]:
     # The process that only compares the two sides has no need of TensorFlow.
-    from stepsmith.core.runtime import own_process
+    from stepsmith.jobs.own_process import own_process
 
-    own_process()
     times = [time.perf_counter()]
 
     def on_step(step: int, _: object) -> None:
@@ -100,34 +102,43 @@ def time_outer_steps(workload: str, steps: int) -> list[float]:
 
     with tempfile.TemporaryDirectory() as folder, suppress(Stopped):
         write_images(workload, path := Path(folder, "random.npz"))
-        stepsmith.train(spec_for(workload, path), on_step=on_step)
+        spec = spec_for(workload, path, episodes)
+        with LocalResources() as resources:
+            own_process(parse_spec(spec, resources))
+        stepsmith.train(spec, on_step=on_step)
     return np.diff(times).tolist()
 
 
-def compare(workload: str, repeats: int, rounds: int) -> dict[str, object]:
+def compare(workload: str, repeats: int, episodes: int, rounds: int) -> dict[str, object]:
     """Each side runs in a process of its own, in turn, so that drift in the machine hits both."""
-    scripts = {"torch": Path(__file__).with_name("torch_meta_lstm.py"), "stepsmith": Path(__file__)}
-    seconds: dict[str, list[float]] = {name: [] for name in scripts}
+    baseline = Path(__file__).with_name("torch_meta_lstm.py")
+    sides = {"torch": [baseline], "tuned_torch": [baseline, "--tuned"], "stepsmith": [__file__]}
+    speeds: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(rounds):
-        for name, script in scripts.items():
-            command = [sys.executable, script, workload, "--repeats", str(repeats)]
+        for name, script in sides.items():
+            command = [
+                sys.executable,
+                *script,
+                workload,
+                f"--repeats={repeats}",
+                f"--episodes={episodes}",
+            ]
             run = subprocess.run(command, capture_output=True, text=True)
             if run.returncode:
-                sys.exit(f"{script.name} failed:\n{run.stderr}")
-            seconds[name].append(json.loads(run.stdout)["median_seconds"])
-    torch, ours = (statistics.median(seconds[name]) for name in scripts)
+                sys.exit(f"{name} failed:\n{run.stderr}")
+            speeds[name].append(json.loads(run.stdout)["episodes_a_second"])
+    medians = {name: statistics.median(each) for name, each in speeds.items()}
     return {
         "workload": workload,
-        "torch_seconds": torch,
-        "median_seconds": ours,
-        "ratio": torch / ours,
+        "episodes_a_second": medians,
+        "ratio": medians["stepsmith"] / medians["torch"],
+        "ratio_to_tuned": medians["stepsmith"] / medians["tuned_torch"],
     }
 
 
 if __name__ == "__main__":
     parser = Parser(__doc__, [*TINY_ARGUMENTS, "--compare", "--rounds", "1"])
-    parser.add_argument("workload", choices=WORKLOADS)
-    parser.add_argument("--repeats", type=int, default=20)
+    add_sizes(parser)
     parser.add_argument(
         "--compare", action="store_true", help="also run PyTorch, and print the ratio"
     )
@@ -136,6 +147,6 @@ if __name__ == "__main__":
     )
     args = parser.options()
     if args.compare:
-        print(json.dumps(compare(args.workload, args.repeats, args.rounds)))
+        print(json.dumps(compare(args.workload, args.repeats, args.episodes, args.rounds)))
     else:
-        print_median(time_outer_steps, args.workload, args.repeats)
+        print_median(time_outer_steps, args)

@@ -13,7 +13,9 @@ import time
 from support.tiny import SMALL_SPEC, TINY_JOB, Parser
 
 import stepsmith
-from stepsmith.core.runtime import own_process
+from stepsmith.jobs.own_process import own_process
+from stepsmith.jobs.parsing import parse_spec
+from stepsmith.resources.local import LocalResources
 from stepsmith.spec import read_spec
 from stepsmith_cli.results import print_result
 
@@ -33,8 +35,9 @@ def main() -> None:
     args = parser.options()
     logging.basicConfig(format="%(relativeCreated)8d ms  %(message)s")
     logging.getLogger("stepsmith").setLevel(logging.INFO)
-    own_process()
     spec = read_spec(args.spec) | TINY_JOB if args.tiny else args.spec
+    with LocalResources() as resources:
+        own_process(parse_spec(read_spec(spec), resources))
     times = [time.monotonic()]
     trained = stepsmith.train(spec, out=args.out, on_step=lambda *_: times.append(time.monotonic()))
     training, evaluation = times[-1] - times[0], time.monotonic() - times[-1]

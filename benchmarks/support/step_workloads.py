@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 WAYS, QUERIES, FILTERS, HIDDEN = 5, 15, 32, 20
@@ -15,8 +16,13 @@ TINY_ARGUMENTS = ["omniglot-5shot", "--repeats", "1"]
 _WARM_UP_STEPS = 2
 
 
-def print_median(
-    time_steps: Callable[[str, int], list[float]], workload: str, repeats: int
-) -> None:
-    warm = time_steps(workload, repeats + _WARM_UP_STEPS)[_WARM_UP_STEPS:]
-    print(json.dumps({"workload": workload, "median_seconds": statistics.median(warm)}))
+def add_sizes(parser: ArgumentParser) -> None:
+    parser.add_argument("workload", choices=WORKLOADS)
+    parser.add_argument("--repeats", type=int, default=20)
+    parser.add_argument("--episodes", type=int, default=4, help="in a step")
+
+
+def print_median(time_steps: Callable[[str, int, int], list[float]], sizes: Namespace) -> None:
+    seconds = time_steps(sizes.workload, sizes.repeats + _WARM_UP_STEPS, sizes.episodes)
+    speed = sizes.episodes / statistics.median(seconds[_WARM_UP_STEPS:])
+    print(json.dumps({"workload": sizes.workload, "episodes_a_second": speed}))

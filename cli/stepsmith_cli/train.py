@@ -29,10 +29,10 @@ def run_training(
         if result_file:
             paths.check_writable(result_file)
         load_tensorflow_quietly()
-        from stepsmith.core.runtime import own_process
         from stepsmith.jobs.local import Recorder
+        from stepsmith.jobs.own_process import own_process
 
-        own_process()
+        own_process(spec)
         steps, first_step_at = spec.outer.steps, 0.0
         with RunProgress() as progress:
 

@@ -10,9 +10,20 @@ import pytest
 from stepsmith.core import board as board_module
 from stepsmith.core.board import Board
 from stepsmith.core.executor import Threads
+from stepsmith.core.runtime import compiled, tf
 from stepsmith.training.ahead import Ahead, Request
 from stepsmith.training.journal import Journal
 
+THREADS_OF_A_JOB = """
+from stepsmith.core.runtime import tf
+from stepsmith.jobs.own_process import own_process
+from stepsmith.jobs.parsing import parse_spec
+from tests.support.specs import few_shot
+
+for kind, meta_batch in [("conv4", 1), ("mlp", 2), ("conv4", 2)]:
+    own_process(parse_spec(few_shot(model={"kind": kind}, outer={"meta_batch": meta_batch})))
+    print(tf.config.threading.get_intra_op_parallelism_threads())
+"""
 ON_TWO_DEVICES = """
 from stepsmith.core.runtime import tf
 (cpu,) = tf.config.list_physical_devices("CPU")
@@ -73,6 +84,23 @@ def test_items_that_took_longest_before_are_taken_first():
             board.settle(each, None, seconds[each.item["index"]])
         board.withdraw(batch)
     assert (orders[0], orders[-1]) == ([0, 1, 2, 3], [3, 1, 2, 0])
+
+
+def test_a_large_graph_gets_no_temporary_variable_for_threads_to_collide_on():
+    from tensorflow.python.eager import context
+
+    def operations_of_a_large_sum(phi):
+        context.enable_graph_collection()
+        try:
+            compiled(lambda x: tf.add_n([x * n for n in range(2, 10)]))(tf.ones([2**24]))
+            graphs = context.export_run_metadata().function_graphs
+        finally:
+            context.disable_graph_collection()
+        return {node.op for each in graphs for node in each.post_optimization_graph.node}
+
+    executor = Threads({"sum": operations_of_a_large_sum}, ["/CPU:0"])
+    assert "TemporaryVariable" not in executor.do("sum", {}, {})
+    assert "TemporaryVariable" in operations_of_a_large_sum({})
 
 
 def test_a_late_item_is_repeated_only_after_those_of_later_batches():
@@ -140,3 +168,10 @@ def test_an_item_is_left_to_whoever_compiled_it_until_waiting_has_cost_as_much(m
     assert board.take("third") is None
     board.forget("first"), board.forget("second")
     assert board.take("third")
+
+
+@pytest.mark.slow
+def test_operations_are_split_over_cores_unless_each_core_has_a_convolutional_episode():
+    two_cores = os.environ | {"LOKY_MAX_CPU_COUNT": "2", "CUDA_VISIBLE_DEVICES": "-1"}
+    printed = subprocess.check_output([sys.executable, "-c", THREADS_OF_A_JOB], env=two_cores)
+    assert printed.split() == [b"0", b"0", b"1"]

@@ -1,7 +1,7 @@
 """The library's run of a stored job. A leader and its helpers all make the same one."""
 
-from stepsmith.core.runtime import own_process
 from stepsmith.formats.weights import Weights
+from stepsmith.jobs.own_process import own_process
 from stepsmith.jobs.running import run_of
 from stepsmith.jobs.schema import stored_spec
 from stepsmith.training.observer import Observer
@@ -21,8 +21,8 @@ def run_for(
     settings: Settings,
     observer: Observer | None = None,
 ) -> Run:
-    own_process()
     spec, resources = stored_spec(job.spec), ServiceResources(database, storage)
+    own_process(spec)
     resources.wait_seconds = settings.storage_wait_seconds
     resources.must_finish = job.predates_screening
     if spec.init_from:

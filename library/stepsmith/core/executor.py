@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 from stepsmith.core.arrays import NamedArrays
 from stepsmith.core.board import Board, Item, ProgramOf, Ticket
 from stepsmith.core.cores import items_at_once, usable_cores
-from stepsmith.core.runtime import tf
+from stepsmith.core.runtime import sharing_graphs, tf
 
 __all__ = ["ESTIMATE", "Executor", "Item", "Threads", "Work", "give_up_if_answered"]
 
@@ -77,7 +77,8 @@ class Threads:
 
     def do(self, name: str, phi: NamedArrays, item: Item, device: str | None = None) -> Any:
         self._before_each()
-        with tf.device(device or self._devices[0]):  # A thread does not inherit it.
+        # A thread inherits neither of these.
+        with tf.device(device or self._devices[0]), sharing_graphs():
             return self.work[name](phi, **item)
 
     def take_back(self, ticket: Ticket, is_lost: bool = True) -> None:

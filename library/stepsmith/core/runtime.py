@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,6 +22,7 @@ os.environ.setdefault(
 )
 
 import tensorflow as tf
+from tensorflow.python.eager.context import FunctionCallOptions, context
 
 from stepsmith.core.leaves import Leaves
 from stepsmith.core.tf_namespace import xp
@@ -33,7 +35,7 @@ __all__ = [
     "fastest",
     "has_room_for_xla",
     "is_tracing_for_xla",
-    "own_process",
+    "sharing_graphs",
     "tf",
     "xp",
 ]
@@ -71,6 +73,24 @@ def compiled_step(function: Function) -> Function:
     return cast(Function, call)
 
 
+@contextmanager
+def sharing_graphs() -> Iterator[None]:
+    """For this thread to call graphs that others may be running, without their memory optimiser.
+
+    In a graph that needs over 200 MB, it turns sums into updates of a temporary variable. Those
+    come in any order, and two calls at once collide on the variable's name.
+    """
+    usual = context().function_call_options
+    config = tf.compat.v1.ConfigProto.FromString(usual.config_proto_serialized)
+    rewriting = config.graph_options.rewrite_options
+    rewriting.memory_optimization = rewriting.NO_MEM_OPT
+    context().function_call_options = FunctionCallOptions(usual.executor_type, config)
+    try:
+        yield
+    finally:
+        context().function_call_options = usual
+
+
 def is_tracing_for_xla() -> bool:
     """Whether XLA will compile the operations that are being traced."""
     return tf.__internal__.get_enclosing_xla_context() is not None
@@ -105,14 +125,6 @@ def fastest(function: Function, device: str, has_fixed_shapes: bool = False) -> 
             return plain(*arguments)
 
     return cast(Function, call)
-
-
-def own_process() -> None:
-    """Settings for a process that does nothing but train; a library must not impose them."""
-    if tf.config.list_physical_devices("GPU"):  # the CPU's kernels repeat without being asked
-        tf.config.experimental.enable_op_determinism()
-        # In TF32, meta-gradients are off by up to a fifth, and do not repeat even with determinism.
-        tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 def device_name(wanted: str) -> str:
