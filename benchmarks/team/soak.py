@@ -5,9 +5,11 @@
 The seed decides the faults and their order, but not what a job is doing when one comes. Every job
 must succeed, with the curves, φ and result of an unbroken run, and leave just its weights behind.
 With `--helpers`, one job at a time has all three workers, and jobs follow until 500 faults.
+They are few-shot and optimizer jobs in turn, and a fault waits for a helper to be at work.
 With `--tiny`, there are 2 jobs on one worker, and each kind of fault comes once.
 """
 
+import json
 import random
 import subprocess
 import sys
@@ -31,10 +33,10 @@ from stepsmith_shared.mail import discard_old_mail
 from stepsmith_shared.tables import leftovers
 from tests.support import servers
 from tests.support.service import command, family_of, is_gone, kill, service, started_as
-from tests.support.specs import few_shot
+from tests.support.specs import few_shot, optimizer
 from tests.support.waiting import wait_until
 
-LEASE_SECONDS = 6
+LEASE_SECONDS, HELPER_SECONDS = 6, 30
 CHILD, HELPER = "stepsmith_worker.child", "stepsmith_worker.team.child"
 
 
@@ -44,6 +46,7 @@ class Size(NamedTuple):
     workers: int
     different_specs: int
     fewest_faults: int
+    pause_seconds: tuple[float, float] = (2, 8)
     has_helpers: bool = False
 
     @property
@@ -51,17 +54,25 @@ class Size(NamedTuple):
         seeds = range(self.different_specs)
         if not self.has_helpers:
             return [few_shot(seed=n, outer={"steps": 800, "checkpoint_every": 50}) for n in seeds]
-        sections = {
-            "task": {"image_size": 28, "train_ways": 6, "train_queries": 10},
-            "model": {"kind": "conv4", "filters": 32},
-            "outer": {"steps": 80, "meta_batch": 6, "checkpoint_every": 2, "validate_every": 40},
-            "evaluation": {"tasks": 200},
-        }
-        return [few_shot(seed=n, workers=self.workers, **sections) for n in seeds]
+        episodes = few_shot(
+            task={"image_size": 28, "train_ways": 6, "train_queries": 10},
+            model={"kind": "conv4", "filters": 32},
+            outer={"steps": 80, "meta_batch": 6, "checkpoint_every": 2, "validate_every": 40},
+            evaluation={"tasks": 200},
+        )
+        runs = optimizer(
+            task={"workloads": 2, "width": 32, "horizon": 2000},
+            method={"kind": "adam"},
+            outer={"steps": 40, "meta_batch": 3, "checkpoint_every": 2},
+            evaluation={"baselines": ["adam", "adafactor", "untrained"]},
+        )
+        return [(episodes, runs)[n % 2] | {"seed": n, "workers": self.workers} for n in seeds]
 
 
 FULL = Size(jobs=100, workers=3, different_specs=5, fewest_faults=30)
-HELPED = Size(jobs=1, workers=3, different_specs=2, fewest_faults=500, has_helpers=True)
+HELPED = Size(
+    jobs=1, workers=3, different_specs=4, fewest_faults=500, pause_seconds=(0, 1), has_helpers=True
+)
 TINY = Size(jobs=2, workers=1, different_specs=1, fewest_faults=10)
 
 
@@ -90,8 +101,14 @@ class Cluster:
     def _start_worker(self) -> psutil.Process:
         return self._stack.enter_context(command("worker", env=self.env, **quiet(self.env)))
 
+    def _restart_workers(self) -> None:
+        """As a service manager would. One that starts while Postgres is down ends at once."""
+        for worker in filter(is_gone, self._workers):
+            self._replace(worker)
+
     def _victim(self) -> psutil.Process:
         """Mostly one that is past loading TensorFlow, where more can go wrong."""
+        self._restart_workers()
         self.children |= {x for worker in self._workers for x in _children_of(worker)}
         for _ in range(30):
             training = {job["id"] for job in self.client.jobs("running") if job["step"]}
@@ -160,15 +177,26 @@ def is_busy(client: stepsmith.Client) -> bool:
     return bool(next(client.jobs("queued"), None) or next(client.jobs("running"), None))
 
 
+def has_a_helper(client: stepsmith.Client) -> bool:
+    """One that has loaded the job, and that the leader of this attempt knows of."""
+    for job in client.jobs("running"):
+        log = client.logs(job).partition(f"Attempt {job['attempt']} started")[2]
+        return log.count("has joined") > log.count("has left")
+    return False
+
+
 def random_faults(
-    client: stepsmith.Client, rng: random.Random, fewest: int, submit: Callable[[], None]
+    client: stepsmith.Client, rng: random.Random, size: Size, submit: Callable[[], None]
 ) -> Iterator[Callable]:
     for number in count():
         if not is_busy(client):
-            if number >= fewest:
+            if number >= size.fewest_faults:
                 return
             submit()
-        time.sleep(rng.uniform(2, 8))
+        time.sleep(rng.uniform(*size.pause_seconds))
+        patience = time.monotonic() + (HELPER_SECONDS if size.has_helpers else 0)
+        while time.monotonic() < patience and is_busy(client) and not has_a_helper(client):
+            time.sleep(0.5)
         yield rng.choice(FAULTS)
 
 
@@ -187,6 +215,15 @@ def streamed(client: stepsmith.Client, job) -> list[float]:
         elif name == "points":
             losses += data["loss"]["values"]
     return losses
+
+
+def untimed(result: str) -> dict:
+    """An optimizer's result holds the times of its runs, and its summary words them."""
+
+    def kept(fields: dict) -> dict:
+        return {k: v for k, v in fields.items() if "seconds" not in k and k != "summary"}
+
+    return json.loads(result, object_hook=kept)
 
 
 def unbroken_runs(specs: list[dict], env: dict[str, str]) -> list[tuple]:
@@ -209,7 +246,8 @@ for n, spec in enumerate({specs!r}):
 
 def main(seed: int, helpers: bool, faults: int | None, tiny: bool) -> None:
     size = TINY if tiny else HELPED if helpers else FULL
-    fewest, jobs, streams = faults or size.fewest_faults, [], []
+    size = size._replace(fewest_faults=faults or size.fewest_faults)
+    jobs, streams, among_helpers = [], [], 0
     rng, came, began = random.Random(seed), Counter(), time.monotonic()
     with ExitStack() as stack:
         cluster = Cluster(stack, random.Random(seed), size.workers)
@@ -222,11 +260,15 @@ def main(seed: int, helpers: bool, faults: int | None, tiny: bool) -> None:
 
         for _ in range(size.jobs):
             submit()
-        for fault in (
-            each_fault_once(client) if tiny else random_faults(client, rng, fewest, submit)
-        ):
+        for fault in each_fault_once(client) if tiny else random_faults(client, rng, size, submit):
+            among_helpers += has_a_helper(client)
             fault(cluster)
             came[fault.__name__] += 1
+            if came.total() % 25 == 0:
+                print(
+                    f"{came.total()} faults, {among_helpers} among helpers, {len(jobs)} jobs",
+                    flush=True,
+                )
         expected = unbroken_runs(size.specs[: len(jobs)], cluster.env)
         backend, checks = backend_of(cluster.env), Counter()
         with backend.database.write() as connection:  # rather than wait for hours
@@ -244,7 +286,7 @@ def main(seed: int, helpers: bool, faults: int | None, tiny: bool) -> None:
                 same_curves=client.metrics(job) == curves,
                 same_stream=streams[n].result() == curves["loss"]["values"],
                 same_phi=file.read_bytes() == weights,
-                same_result=client.result(job).model_dump_json() == result,
+                same_result=untimed(client.result(job).model_dump_json()) == untimed(result),
                 one_file=len(backend.storage.files_in(f"jobs/{job['id']}")) == 1,
             )
         attempts = sum(job["attempt"] for job in client.jobs())
@@ -254,9 +296,10 @@ def main(seed: int, helpers: bool, faults: int | None, tiny: bool) -> None:
         orphans = sum(not is_gone(child) for child in cluster.children)
     print(f"{came.total()} faults in {time.monotonic() - began:.0f} s: {dict(came)}")
     print(f"of {len(jobs)} jobs, in {attempts} attempts: {dict(checks)}; orphans: {orphans}")
-    print(f"helpers joined {joined} times; inboxes left: {inboxes}")
+    print(f"helpers joined {joined} times, and {among_helpers} faults came while there were some")
+    print(f"inboxes left: {inboxes}")
     is_sound = set(checks.values()) == {len(jobs)} and not (orphans or inboxes)
-    sys.exit(not is_sound or came.total() < fewest or bool(joined) != size.has_helpers)
+    sys.exit(not is_sound or came.total() < size.fewest_faults or bool(joined) != size.has_helpers)
 
 
 if __name__ == "__main__":
