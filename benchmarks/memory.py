@@ -29,7 +29,7 @@ if __name__ == "__main__":
     def record(step: int, _: object) -> None:
         peaks[step] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
-    own_process(parse_spec(spec, Resources()))
+    own_process(parse_spec(spec), Resources())
     trained = stepsmith.train(spec, on_step=record)
     estimate = needed_bytes(trained.spec, Resources())
     early, late = peaks[steps], peaks[10 * steps]

@@ -4,6 +4,7 @@
 
 Both run second-order MAML on 16 sine waves a step: 1-40-40-1, 10 shots, 100 queries and 5 inner
 steps. Each side runs in a process of its own, in turn, so that drift in the machine hits both.
+A job has a worker's thread settings, and the library has TensorFlow's own.
 """
 
 import json
@@ -27,10 +28,15 @@ SPEC = {
 }
 
 
-def our_seconds() -> float:
+def our_seconds(way: str) -> float:
     import stepsmith
+    from stepsmith.jobs.own_process import own_process
+    from stepsmith.jobs.parsing import parse_spec
+    from stepsmith.resources.base import Resources
     from stepsmith.training.observer import Stopped
 
+    if way == "job":
+        own_process(parse_spec(SPEC), Resources())
     times = [time.perf_counter()]
 
     def on_step(step: int, _: object) -> None:
@@ -44,22 +50,30 @@ def our_seconds() -> float:
 
 
 def compare(rounds: int) -> dict[str, float]:
+    baseline = [Path(__file__).parent / "support/torch_small_tasks.py", "vmap"]
     commands = {
-        "torch_seconds": [Path(__file__).parent / "support/torch_small_tasks.py", "vmap"],
-        "median_seconds": [__file__, "--ours"],
+        "torch": baseline,
+        "torch_on_one_thread": [*baseline, "1"],
+        "job": [__file__, "--ours", "job"],
+        "library": [__file__, "--ours", "library"],
     }
     seconds: dict[str, list[float]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
             printed = subprocess.check_output([sys.executable, *command], text=True)
             seconds[name].append(json.loads(printed)["median_seconds"])
-    torch, ours = medians = [statistics.median(each) for each in seconds.values()]
-    return dict(zip(seconds, medians, strict=True)) | {"ratio": torch / ours}
+    medians = {name: statistics.median(each) for name, each in seconds.items()}
+    torch = min(medians["torch"], medians["torch_on_one_thread"])
+    return medians | {f"{way}_ratio": torch / medians[way] for way in ("job", "library")}
 
 
 if __name__ == "__main__":
     parser = Parser(__doc__, ["--rounds", "1"])
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
-    parser.add_argument("--ours", action="store_true", help="time stepsmith alone")
+    parser.add_argument("--ours", choices=["job", "library"], help="time stepsmith alone")
     args = parser.options()
-    print(json.dumps({"median_seconds": our_seconds()} if args.ours else compare(args.rounds)))
+    print(
+        json.dumps(
+            {"median_seconds": our_seconds(args.ours)} if args.ours else compare(args.rounds)
+        )
+    )

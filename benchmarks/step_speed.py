@@ -104,7 +104,7 @@ def time_outer_steps(workload: str, steps: int, episodes: int) -> list[float]:
         write_images(workload, path := Path(folder, "random.npz"))
         spec = spec_for(workload, path, episodes)
         with LocalResources() as resources:
-            own_process(parse_spec(spec, resources))
+            own_process(parse_spec(spec, resources), resources)
         stepsmith.train(spec, on_step=on_step)
     return np.diff(times).tolist()
 

@@ -37,7 +37,7 @@ def main() -> None:
     logging.getLogger("stepsmith").setLevel(logging.INFO)
     spec = read_spec(args.spec) | TINY_JOB if args.tiny else args.spec
     with LocalResources() as resources:
-        own_process(parse_spec(read_spec(spec), resources))
+        own_process(parse_spec(read_spec(spec), resources), resources)
     times = [time.monotonic()]
     trained = stepsmith.train(spec, out=args.out, on_step=lambda *_: times.append(time.monotonic()))
     training, evaluation = times[-1] - times[0], time.monotonic() - times[-1]

@@ -38,6 +38,8 @@ RUNS = {
 TINY_RUNS = {
     "few_shot on digits": (few_shot(outer=ENDLESS), (10, 20)),
 }
+AS_A_WORKER = {"TF_NUM_INTRAOP_THREADS": "1"}
+"""What a worker chooses for these jobs."""
 LOCAL = """
 import json, sys, stepsmith
 def on_step(step, points):
@@ -85,7 +87,7 @@ def paces(spec: dict, span: tuple[int, int], env: dict[str, str]) -> list[float]
     with (
         service(env, **quiet(env)) as running,
         stepsmith.Client(str(running.http.base_url)) as client,
-        psutil.Popen(command, env=env, stdout=PIPE, **quiet(env)) as local,
+        psutil.Popen(command, env=env | AS_A_WORKER, stdout=PIPE, **quiet(env)) as local,
     ):
         try:
             job = client.submit(spec)

@@ -32,7 +32,7 @@ def run_training(
         from stepsmith.jobs.local import Recorder
         from stepsmith.jobs.own_process import own_process
 
-        own_process(spec)
+        own_process(spec, resources)
         steps, first_step_at = spec.outer.steps, 0.0
         with RunProgress() as progress:
 

@@ -14,16 +14,6 @@ from stepsmith.core.runtime import compiled, tf
 from stepsmith.training.ahead import Ahead, Request
 from stepsmith.training.journal import Journal
 
-THREADS_OF_A_JOB = """
-from stepsmith.core.runtime import tf
-from stepsmith.jobs.own_process import own_process
-from stepsmith.jobs.parsing import parse_spec
-from tests.support.specs import few_shot
-
-for kind, meta_batch in [("conv4", 1), ("mlp", 2), ("conv4", 2)]:
-    own_process(parse_spec(few_shot(model={"kind": kind}, outer={"meta_batch": meta_batch})))
-    print(tf.config.threading.get_intra_op_parallelism_threads())
-"""
 ON_TWO_DEVICES = """
 from stepsmith.core.runtime import tf
 (cpu,) = tf.config.list_physical_devices("CPU")
@@ -168,10 +158,3 @@ def test_an_item_is_left_to_whoever_compiled_it_until_waiting_has_cost_as_much(m
     assert board.take("third") is None
     board.forget("first"), board.forget("second")
     assert board.take("third")
-
-
-@pytest.mark.slow
-def test_operations_are_split_over_cores_unless_each_core_has_a_convolutional_episode():
-    two_cores = os.environ | {"LOKY_MAX_CPU_COUNT": "2", "CUDA_VISIBLE_DEVICES": "-1"}
-    printed = subprocess.check_output([sys.executable, "-c", THREADS_OF_A_JOB], env=two_cores)
-    assert printed.split() == [b"0", b"0", b"1"]

@@ -22,10 +22,10 @@ def run_for(
     observer: Observer | None = None,
 ) -> Run:
     spec, resources = stored_spec(job.spec), ServiceResources(database, storage)
-    own_process(spec)
     resources.wait_seconds = settings.storage_wait_seconds
     resources.must_finish = job.predates_screening
     if spec.init_from:
         first_weights = storage.read(first_weights_path(job.id))
         resources.known_weights[spec.init_from] = Weights.from_bytes(first_weights)
+    own_process(spec, resources)
     return run_of(spec, observer, resources)

@@ -87,9 +87,15 @@ def size_evaluation(draft: Draft, **rules: tuple[int, int, int]) -> None:
 
 
 def task_bytes(spec: JobSpec, task: Sizes, cores: int) -> int:
+    (training, testing), at_once = bytes_of_one_task(spec, task), items_at_once(cores)
+    training_at_once = min(spec.outer.meta_batch, at_once) if spec.outer.steps else 0
+    return max(training_at_once * training, at_once * testing)
+
+
+def bytes_of_one_task(spec: JobSpec, task: Sizes) -> tuple[int, int]:
+    """In training, and in a test."""
     method, blocks = spec.method, spec.network.blocks(task.input_shape)
     ways, train_ways, train_queries = task.ways, task.train_ways, task.train_queries
-    at_once = items_at_once(cores)
     frozen = frozen_blocks(method.adapt, len(blocks))
     # Floats that one example leaves in each block for the backward pass, and that pass's own.
     kept = [2 * block.places * block.kernel[-1] + 3 * block.outputs for block in blocks]
@@ -104,5 +110,4 @@ def task_bytes(spec: JobSpec, task: Sizes, cores: int) -> int:
     training = (
         train_ways * (task.shots + train_queries) * sum(kept) + method.inner_steps * inner_step
     )
-    training_at_once = min(spec.outer.meta_batch, at_once) if spec.outer.steps else 0
-    return FLOAT_BYTES * max(training_at_once * training, at_once * testing)
+    return FLOAT_BYTES * training, FLOAT_BYTES * testing

@@ -52,6 +52,10 @@ class Recipe(ABC):
     def needed_bytes(self, spec: JobSpec, resources: Resources) -> int:
         """Beside what TensorFlow itself takes. `benchmarks/memory.py` measures real jobs."""
 
+    def step_size(self, spec: JobSpec, resources: Resources) -> tuple[int, int]:
+        """An outer step's items, and the bytes of one, for a kind that has a built-in network."""
+        raise NotImplementedError
+
     @abstractmethod
     def study(self, inputs: "StudyInputs") -> "Study": ...
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from stepsmith.adaptation.recipe import AdaptationRecipe, Sizes, task_bytes
+from stepsmith.adaptation.recipe import AdaptationRecipe, Sizes, bytes_of_one_task, task_bytes
 from stepsmith.errors import Problem
 from stepsmith.formats.series import Metric
 from stepsmith.formats.weights import Header, Weights
@@ -58,11 +58,8 @@ class FewShotRecipe(AdaptationRecipe):
         yield from few_shot_problems(spec, resources, earlier)
 
     def needed_bytes(self, spec: JobSpec, resources: Resources) -> int:
-        task, earlier = cast(FewShotTaskSpec, spec.task), earlier_weights(spec.init_from, resources)
-        shape = preprocessing_for(spec, resources, earlier).shape
-        sizes = Sizes(
-            shape, task.ways, task.shots, task.queries, task.train_ways, task.train_queries
-        )
+        task, sizes = cast(FewShotTaskSpec, spec.task), _sizes(spec, resources)
+        shape = sizes.input_shape
         sources = sources_of(task, resources)
         images = sum(each.facts.examples for each in sources)
         if isinstance(spec.model, BackboneSpec):
@@ -73,6 +70,9 @@ class FewShotRecipe(AdaptationRecipe):
             vectors = sum(each.training_classes for each in sources)
             held += _BYTES_OF_A_WEIGHT * vectors * spec.network.blocks(shape)[-1].outputs
         return held + task_bytes(spec, sizes, resources.cores)
+
+    def step_size(self, spec: JobSpec, resources: Resources) -> tuple[int, int]:
+        return spec.outer.meta_batch, bytes_of_one_task(spec, _sizes(spec, resources))[0]
 
     def scored(self, spec: Mapping[str, Any], seeds: Sequence[int]) -> Any:
         return {name: spec["task"][name] for name in SCORED_FIELDS}
@@ -113,3 +113,9 @@ class FewShotRecipe(AdaptationRecipe):
         from stepsmith.kinds.few_shot.study import episodes_behind
 
         return episodes_behind(spec, weights, resources, dataset, count)
+
+
+def _sizes(spec: JobSpec, resources: Resources) -> Sizes:
+    task, earlier = cast(FewShotTaskSpec, spec.task), earlier_weights(spec.init_from, resources)
+    shape = preprocessing_for(spec, resources, earlier).shape
+    return Sizes(shape, task.ways, task.shots, task.queries, task.train_ways, task.train_queries)

@@ -3,7 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from stepsmith.adaptation.recipe import AdaptationRecipe, Sizes, size_evaluation, task_bytes
+from stepsmith.adaptation.recipe import (
+    AdaptationRecipe,
+    Sizes,
+    bytes_of_one_task,
+    size_evaluation,
+    task_bytes,
+)
 from stepsmith.errors import Problem
 from stepsmith.formats.series import Metric
 from stepsmith.formats.weights import Header, Weights
@@ -58,12 +64,18 @@ class SinusoidRecipe(AdaptationRecipe):
             yield Problem("method.batch_size", f"is more than the {task.shots} support examples")
 
     def needed_bytes(self, spec: JobSpec, resources: Resources) -> int:
-        task = cast(SinusoidTaskSpec, spec.task)
-        sizes = Sizes((1,), 1, task.shots, task.queries, 1, task.queries)
-        return task_bytes(spec, sizes, resources.cores)
+        return task_bytes(spec, _sizes(spec), resources.cores)
+
+    def step_size(self, spec: JobSpec, resources: Resources) -> tuple[int, int]:
+        return 1, spec.outer.meta_batch * bytes_of_one_task(spec, _sizes(spec))[0]
 
     def study(self, inputs: "StudyInputs") -> "Study":
         from stepsmith.adaptation.vectorised import VectorisedStudy
         from stepsmith.kinds.sinusoid.family import SinusoidFamily
 
         return VectorisedStudy(inputs, SinusoidFamily)
+
+
+def _sizes(spec: JobSpec) -> Sizes:
+    task = cast(SinusoidTaskSpec, spec.task)
+    return Sizes((1,), 1, task.shots, task.queries, 1, task.queries)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from stepsmith.adaptation.recipe import AdaptationRecipe
+from stepsmith.core.arrays import Shape
 from stepsmith.data.tables.encoding import MOST_CLASSES
 from stepsmith.errors import Problem
 from stepsmith.formats.series import Metric
@@ -12,7 +13,7 @@ from stepsmith.formats.weights import Header, Weights
 from stepsmith.kinds.table.checks import check_columns, feature_shapes, table_problems
 from stepsmith.kinds.table.defaults import fill_in_table, fixed_by
 from stepsmith.kinds.table.own_model import own_model
-from stepsmith.kinds.table.sizes import sizes_of
+from stepsmith.kinds.table.sizes import Sizes, sizes_of
 from stepsmith.kinds.table.spec import TableTaskSpec
 from stepsmith.resources.base import Resources
 from stepsmith.resources.naming import earlier_weights
@@ -55,17 +56,15 @@ class TableRecipe(AdaptationRecipe):
         yield from table_problems(spec, resources, header)
 
     def needed_bytes(self, spec: JobSpec, resources: Resources) -> int:
-        task, earlier = cast(TableTaskSpec, spec.task), earlier_weights(spec.init_from, resources)
-        header, facts = earlier.header if earlier else None, resources.table_facts(task.dataset)
-        own, target = own_model(spec.model, resources, header), check_columns(task, facts)
-        shapes = feature_shapes(task, facts, plain=bool(own))
-        shapes = header.table.encoding.shapes if header and header.table else shapes
-        classes = min(target.distinct, MOST_CLASSES) if task.predicts == "class" else 0
-        sizes = sizes_of(spec, shapes, classes or math.prod(target.shape), own)
+        task, (shapes, sizes) = cast(TableTaskSpec, spec.task), _shapes_and_sizes(spec, resources)
+        facts = resources.table_facts(task.dataset)
         columns = [each for each in facts.columns if each.name in (*shapes, *task.needed_columns)]
         # The columns are read whole, and sorting the rows takes a few arrays more.
         read = 8 * facts.rows * (4 + sum(math.prod(each.shape) for each in columns))
         return read + sizes.needed_bytes(facts.rows, resources.cores)
+
+    def step_size(self, spec: JobSpec, resources: Resources) -> tuple[int, int]:
+        return 1, _shapes_and_sizes(spec, resources)[1].step_bytes
 
     def scored(self, spec: Mapping[str, Any], seeds: Sequence[int]) -> Any:
         """Jobs with other features predict the same rows."""
@@ -87,3 +86,13 @@ class TableRecipe(AdaptationRecipe):
         from stepsmith.kinds.table.predictor import Predictor
 
         return Predictor(weights, *examples, **named)
+
+
+def _shapes_and_sizes(spec: JobSpec, resources: Resources) -> tuple[Mapping[str, Shape], Sizes]:
+    task, earlier = cast(TableTaskSpec, spec.task), earlier_weights(spec.init_from, resources)
+    header, facts = earlier.header if earlier else None, resources.table_facts(task.dataset)
+    own, target = own_model(spec.model, resources, header), check_columns(task, facts)
+    shapes = feature_shapes(task, facts, plain=bool(own))
+    shapes = header.table.encoding.shapes if header and header.table else shapes
+    classes = min(target.distinct, MOST_CLASSES) if task.predicts == "class" else 0
+    return shapes, sizes_of(spec, shapes, classes or math.prod(target.shape), own)

@@ -42,17 +42,27 @@ class Sizes(NamedTuple):
         fitting = clamp(_FLOATS_IN_AN_ITEM // self.floats_per_task, 1, _MOST_TASKS_IN_AN_ITEM)
         return int(2 ** (fitting.bit_length() - 1))
 
+    @property
+    def step_bytes(self) -> int:
+        step, scoring = self._step_and_scoring_floats
+        floats = self.spec.method.inner_steps * step + scoring
+        return FLOAT_BYTES * self.spec.outer.meta_batch * floats
+
     def needed_bytes(self, rows: int, cores: int) -> int:
-        task, method, outer = cast(TableTaskSpec, self.spec.task), self.spec.method, self.spec.outer
-        step = self.parameters * (20 + 8 * getattr(method, "hidden_size", 0))
-        step += 4 * task.shots * self.floats_per_row
-        scoring = 2 * task.scored_rows * self.floats_per_row
-        training = outer.meta_batch * (method.inner_steps * step + scoring) * bool(outer.steps)
-        testing = items_at_once(cores) * self.tasks_in_an_item * (step + scoring)
+        task, outer = cast(TableTaskSpec, self.spec.task), self.spec.outer
+        training = self.step_bytes // FLOAT_BYTES * bool(outer.steps)
+        testing = items_at_once(cores) * self.tasks_in_an_item * sum(self._step_and_scoring_floats)
         # The trees keep every validation task while they are tuned.
         kept = outer.validation_tasks * (task.shots + task.scored_rows) * self.width
         table = _COPIES_OF_THE_ROWS * min(rows, MOST_ROWS) * self.width
         return FLOAT_BYTES * (table + 2 * kept + max(training, testing))
+
+    @property
+    def _step_and_scoring_floats(self) -> tuple[int, int]:
+        task = cast(TableTaskSpec, self.spec.task)
+        step = self.parameters * (20 + 8 * getattr(self.spec.method, "hidden_size", 0))
+        step += 4 * task.shots * self.floats_per_row
+        return step, 2 * task.scored_rows * self.floats_per_row
 
 
 def sizes_of(
