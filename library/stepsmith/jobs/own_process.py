@@ -13,7 +13,8 @@ _SMALL_STEP_BYTES = 160e6
 
 def own_process(spec: JobSpec, resources: Resources) -> None:
     """Call it before TensorFlow has run anything."""
-    if tf.config.list_physical_devices("GPU"):  # The CPU's kernels repeat without being asked.
+    if spec.device != "cpu" and tf.config.list_physical_devices("GPU"):
+        # The CPU's kernels repeat without being asked.
         tf.config.experimental.enable_op_determinism()
         # In TF32, meta-gradients are off by up to a fifth, and do not repeat even with determinism.
         tf.config.experimental.enable_tensor_float_32_execution(False)

@@ -33,7 +33,7 @@ class Journal:
     @contextmanager
     def budget(self, cost: float) -> Iterator[None]:
         """For work of unknown length, such as a search. It counts as exactly this much."""
-        self._limit = self._spent + cost
+        self._limit = min(self._spent + cost, self._total)
         yield
         self._spent, self._limit = self._limit, self._total
 
