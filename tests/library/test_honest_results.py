@@ -40,8 +40,9 @@ def test_a_job_that_does_not_improve_on_its_start_says_so():
 
 
 def test_the_start_is_tested_with_its_own_rule(tmp_path):
-    first = stepsmith.train(few_shot(outer={"steps": 2}), out=tmp_path / "phi").result
-    changes = {"init_from": str(tmp_path / "phi"), "outer": {"steps": 100}}
+    tests = {"evaluation": {"tasks": 100}}
+    first = stepsmith.train(few_shot(outer={"steps": 2}, **tests), out=tmp_path / "phi").result
+    changes = {"init_from": str(tmp_path / "phi"), "outer": {"steps": 100}, **tests}
     result = stepsmith.train(few_shot(method={"kind": "sgd", "inner_steps": 3}, **changes)).result
     (start,) = result.baselines
     assert (start.mean, start.settings) == (first.learned.mean, {"steps": 2})
