@@ -41,7 +41,7 @@ def _exported(name: str, program: Program) -> Exported:
     outputs = tf.nest.flatten(results)
     main = max(parts_of(results), key=lambda part: sum(x.shape.num_elements() for x in part))
     judged = [n for n, output in enumerate(outputs) if any(output is x for x in main)]
-    nudged = tf.nest.flatten(program.plain(*program.nudged_inputs()))
+    nudged = map(tf.nest.flatten, program.nudged_results())
     expected, modules = joined(main), {}
     for precision in ("float32", "tf32"):
         tf.config.experimental.enable_tensor_float_32_execution(precision == "tf32")
@@ -52,6 +52,8 @@ def _exported(name: str, program: Program) -> Exported:
         **modules,
         judged=judged,
         expected=expected,
-        sensitivity=relative_error(joined([nudged[n] for n in judged]), expected),
+        sensitivity=max(
+            relative_error(joined([each[n] for n in judged]), expected) for each in nudged
+        ),
         inputs=[*program.inputs, *(each.numpy() for each in captured)],
     )

@@ -21,6 +21,7 @@ from stepsmith.core.leaves import Leaves  # isort: skip (after the runtime sets 
 SHORT_RUNS = {"optimizer": {"horizon": 20}}
 """Over hundreds of steps, a last bit grows into another run. The horizon is only an input of the
 program, so a short run checks the same program."""
+NUDGES = 8
 STORES = {"dataset": "stores", "target": "sales", "group": "store"}
 
 
@@ -38,9 +39,16 @@ class Program(NamedTuple):
         lower = self.with_xla.experimental_get_compiler_ir(*self.inputs)
         return lower("stablehlo", platform_name="GPU")
 
-    def nudged_inputs(self) -> list[np.ndarray]:
-        """Each float moves by about its last bit, which shows how far rounding alone can lead."""
-        rng = np.random.default_rng(0)
+    def nudged_results(self) -> list[Any]:
+        """From the plain graph, with each float moved by about its last bit.
+
+        They show how far rounding alone can lead. One try is too few: a convnet's run moves by
+        0.0001 in some tries and by 0.008 in others.
+        """
+        return [self.plain(*self._nudged_inputs(seed)) for seed in range(NUDGES)]
+
+    def _nudged_inputs(self, seed: int) -> list[np.ndarray]:
+        rng = np.random.default_rng(seed)
         return [
             np.asarray(x * (1 + np.finfo(x.dtype).eps * rng.choice([-1, 1], x.shape)), x.dtype)
             if x.dtype.kind == "f"
