@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from stepsmith.jobs.own_process import own_process
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.running import run_of
+from stepsmith.resources.base import Resources
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith_shared.database import Database
 from stepsmith_shared.jobs import get_job
@@ -51,12 +53,17 @@ def unbroken_run(last_step, spec=ENDLESS):
     return unbroken.series, unbroken.files
 
 
+def print_unbroken_run(last_step, spec):
+    """For a new process, which it sets up as a worker does."""
+    own_process(parse_spec(spec), Resources())
+    pickle.dump(unbroken_run(last_step, spec), sys.stdout.buffer)
+
+
 def _unbroken_run_with_the_threads_of(env, last_step, spec):
     if all(env[name] == os.environ[name] for name in THREAD_COUNTS):
         return unbroken_run(last_step, spec)
     # TensorFlow fixes its number of threads for the life of a process.
-    script = f"import pickle, sys, {__name__} as endless\n"
-    script += f"pickle.dump(endless.unbroken_run({last_step}, {spec}), sys.stdout.buffer)"
+    script = f"import {__name__} as endless; endless.print_unbroken_run({last_step}, {spec})"
     root = Path(__file__).parents[2]
     return pickle.loads(subprocess.check_output([sys.executable, "-c", script], cwd=root, env=env))
 

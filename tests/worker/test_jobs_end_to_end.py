@@ -16,7 +16,7 @@ from tests.support.endless import ENDLESS, cancel_and_compare_with_an_unbroken_r
 from tests.support.images import class_files, names, zipped
 from tests.support.servers import let_crawl
 from tests.support.service import STEPSMITH, environment, events, importing_from, is_gone, service
-from tests.support.specs import DIVERGING, few_shot, optimizer
+from tests.support.specs import DIVERGING, few_shot, merged, optimizer
 
 
 @pytest.fixture(scope="module")
@@ -151,9 +151,11 @@ def assert_points_arrive_while_it_runs(running, job_id):
 @pytest.mark.slow
 def test_points_arrive_live_and_cancel_resume_and_ctrl_c_lose_nothing(tmp_path):
     """With several threads, where the other tests of jobs have one."""
+    # A smaller job would keep its operations on one core.
+    large = merged(ENDLESS, {"task": {"image_size": 72}, "model": {"filters": 64}})
     urls = {"database_url": f"sqlite:///{tmp_path}/jobs.db", "storage_url": tmp_path / "files"}
     with service(env := environment(tmp_path, cores=2, max_crashes=1, **urls)) as first:
-        job_id = first.submit(ENDLESS)
+        job_id = first.submit(large)
         assert_points_arrive_while_it_runs(first, job_id)
         first.get_further(job_id, attempt=1, steps=15)
         first.http.post(f"/jobs/{job_id}/cancel")
@@ -172,7 +174,7 @@ def test_points_arrive_live_and_cancel_resume_and_ctrl_c_lose_nothing(tmp_path):
 
     with service(env) as second:
         second.get_further(job_id, attempt=3, steps=15)
-        assert cancel_and_compare_with_an_unbroken_run(second, env, job_id)["attempt"] == 3
+        assert cancel_and_compare_with_an_unbroken_run(second, env, job_id, large)["attempt"] == 3
         assert " ended: " not in second.log(job_id)  # no attempt counted as a crash
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
 
