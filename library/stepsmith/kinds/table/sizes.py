@@ -50,12 +50,12 @@ class Sizes(NamedTuple):
 
     def needed_bytes(self, rows: int, cores: int) -> int:
         task, outer = cast(TableTaskSpec, self.spec.task), self.spec.outer
-        training = self.step_bytes // FLOAT_BYTES * bool(outer.steps)
+        training = self.step_bytes if outer.steps else 0
         testing = items_at_once(cores) * self.tasks_in_an_item * sum(self._step_and_scoring_floats)
         # The trees keep every validation task while they are tuned.
         kept = outer.validation_tasks * (task.shots + task.scored_rows) * self.width
         table = _COPIES_OF_THE_ROWS * min(rows, MOST_ROWS) * self.width
-        return FLOAT_BYTES * (table + 2 * kept + max(training, testing))
+        return FLOAT_BYTES * (table + 2 * kept) + max(training, FLOAT_BYTES * testing)
 
     @property
     def _step_and_scoring_floats(self) -> tuple[int, int]:
