@@ -8,11 +8,10 @@ The run validates and checkpoints ten times, as any job does. Linux only.
 import resource
 
 from support.tiny import SMALL_SPEC, Parser
+from support.worker_settings import use_worker_settings
 
 import stepsmith
 from stepsmith.jobs.consistency import needed_bytes
-from stepsmith.jobs.own_process import own_process
-from stepsmith.jobs.parsing import parse_spec
 from stepsmith.resources.base import Resources
 from stepsmith.spec import read_spec
 
@@ -29,7 +28,7 @@ if __name__ == "__main__":
     def record(step: int, _: object) -> None:
         peaks[step] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
-    own_process(parse_spec(spec), Resources())
+    use_worker_settings(spec)
     trained = stepsmith.train(spec, on_step=record)
     estimate = needed_bytes(trained.spec, Resources())
     early, late = peaks[steps], peaks[10 * steps]

@@ -29,14 +29,13 @@ SPEC = {
 
 
 def our_seconds(way: str) -> float:
+    from support.worker_settings import use_worker_settings
+
     import stepsmith
-    from stepsmith.jobs.own_process import own_process
-    from stepsmith.jobs.parsing import parse_spec
-    from stepsmith.resources.base import Resources
     from stepsmith.training.observer import Stopped
 
     if way == "job":
-        own_process(parse_spec(SPEC), Resources())
+        use_worker_settings(SPEC)
     times = [time.perf_counter()]
 
     def on_step(step: int, _: object) -> None:

@@ -31,8 +31,6 @@ from support.step_workloads import (
 from support.tiny import Parser
 
 import stepsmith
-from stepsmith.jobs.parsing import parse_spec
-from stepsmith.resources.local import LocalResources
 from stepsmith.training.observer import Stopped
 
 CLASSES, IMAGES_OF_A_CLASS = 30, 20
@@ -91,7 +89,7 @@ def write_images(workload: str, path: Path) -> None:
 
 def time_outer_steps(workload: str, steps: int, episodes: int) -> list[float]:
     # The process that only compares the two sides has no need of TensorFlow.
-    from stepsmith.jobs.own_process import own_process
+    from support.worker_settings import use_worker_settings
 
     times = [time.perf_counter()]
 
@@ -103,8 +101,7 @@ def time_outer_steps(workload: str, steps: int, episodes: int) -> list[float]:
     with tempfile.TemporaryDirectory() as folder, suppress(Stopped):
         write_images(workload, path := Path(folder, "random.npz"))
         spec = spec_for(workload, path, episodes)
-        with LocalResources() as resources:
-            own_process(parse_spec(spec, resources), resources)
+        use_worker_settings(spec)
         stepsmith.train(spec, on_step=on_step)
     return np.diff(times).tolist()
 

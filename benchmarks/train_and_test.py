@@ -11,11 +11,9 @@ import logging
 import time
 
 from support.tiny import SMALL_SPEC, TINY_JOB, Parser
+from support.worker_settings import use_worker_settings
 
 import stepsmith
-from stepsmith.jobs.own_process import own_process
-from stepsmith.jobs.parsing import parse_spec
-from stepsmith.resources.local import LocalResources
 from stepsmith.spec import read_spec
 from stepsmith_cli.results import print_result
 
@@ -36,8 +34,7 @@ def main() -> None:
     logging.basicConfig(format="%(relativeCreated)8d ms  %(message)s")
     logging.getLogger("stepsmith").setLevel(logging.INFO)
     spec = read_spec(args.spec) | TINY_JOB if args.tiny else args.spec
-    with LocalResources() as resources:
-        own_process(parse_spec(read_spec(spec), resources), resources)
+    use_worker_settings(spec)
     times = [time.monotonic()]
     trained = stepsmith.train(spec, out=args.out, on_step=lambda *_: times.append(time.monotonic()))
     training, evaluation = times[-1] - times[0], time.monotonic() - times[-1]

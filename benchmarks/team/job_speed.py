@@ -38,14 +38,14 @@ RUNS = {
 TINY_RUNS = {
     "few_shot on digits": (few_shot(outer=ENDLESS), (10, 20)),
 }
-AS_A_WORKER = {"TF_NUM_INTRAOP_THREADS": "1"}
-"""What a worker chooses for these jobs."""
 LOCAL = """
 import json, sys, stepsmith
+from benchmarks.support.worker_settings import use_worker_settings
 def on_step(step, points):
     if step % 10 == 0:
         print(step, flush=True)
-stepsmith.train(json.loads(sys.argv[1]), on_step=on_step)
+use_worker_settings(spec := json.loads(sys.argv[1]))
+stepsmith.train(spec, on_step=on_step)
 """
 
 
@@ -87,7 +87,7 @@ def paces(spec: dict, span: tuple[int, int], env: dict[str, str]) -> list[float]
     with (
         service(env, **quiet(env)) as running,
         stepsmith.Client(str(running.http.base_url)) as client,
-        psutil.Popen(command, env=env | AS_A_WORKER, stdout=PIPE, **quiet(env)) as local,
+        psutil.Popen(command, env=env, stdout=PIPE, **quiet(env)) as local,
     ):
         try:
             job = client.submit(spec)

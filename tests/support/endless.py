@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from stepsmith.jobs.own_process import own_process
+from benchmarks.support.worker_settings import use_worker_settings
 from stepsmith.jobs.parsing import parse_spec
 from stepsmith.jobs.running import run_of
-from stepsmith.resources.base import Resources
 from stepsmith.training.observer import Observer, Stopped
 from stepsmith_shared.database import Database
 from stepsmith_shared.jobs import get_job
@@ -55,7 +54,7 @@ def unbroken_run(last_step, spec=ENDLESS):
 
 def print_unbroken_run(last_step, spec):
     """For a new process, which it sets up as a worker does."""
-    own_process(parse_spec(spec), Resources())
+    use_worker_settings(spec)
     pickle.dump(unbroken_run(last_step, spec), sys.stdout.buffer)
 
 
