@@ -5,7 +5,7 @@
 The seed decides the faults and their order, but not what a job is doing when one comes. Every job
 must succeed, with the curves, φ and result of an unbroken run, and leave just its weights behind.
 With `--helpers`, one job at a time has all three workers, and jobs follow until 500 faults.
-They are few-shot and optimizer jobs in turn, and a fault waits for a helper to be at work.
+They are few-shot and optimizer jobs in turn, and a fault waits for a helper to have joined.
 With `--tiny`, there are 2 jobs on one worker, and each kind of fault comes once.
 """
 
