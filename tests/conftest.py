@@ -7,7 +7,9 @@ import httpx
 import pytest
 from hypothesis import settings
 
+from stepsmith.backbones.download import fetch
 from stepsmith.data.images import fashion_mnist
+from stepsmith.errors import BackboneUnavailableError
 from stepsmith_api.server import serving
 from stepsmith_shared.backend import Backend
 from stepsmith_shared.settings import Settings
@@ -91,6 +93,14 @@ def real_omniglot(monkeypatch):
 def real_fashion_mnist():
     if not fashion_mnist.DEBIAN_FOLDER.exists():
         pytest.skip("needs Debian's package dataset-fashion-mnist")
+
+
+@pytest.fixture(scope="session")
+def real_backbone():
+    try:
+        fetch("dinov2-small", on_progress=lambda: None)
+    except BackboneUnavailableError:
+        pytest.skip("needs the backbone dinov2-small, which could not be downloaded")
 
 
 @pytest.fixture

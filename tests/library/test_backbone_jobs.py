@@ -56,7 +56,7 @@ def in_that_home(home, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def trained(photos, home):
+def trained(real_backbone, photos, home):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STEPSMITH_HOME", home)
         return stepsmith.train(merged(SMALL, {"task": {"dataset": str(photos)}}))
@@ -68,6 +68,7 @@ def resources():
         yield resources
 
 
+@pytest.mark.usefixtures("real_backbone")
 def test_a_helper_computes_features_and_then_finds_the_leaders_start(resources, tmp_path):
     dataset = written(tmp_path, photograph_files([f"other {name}" for name in names(15)]))
     spec = parse_spec(merged(SMALL, {"task": {"dataset": str(dataset)}, "workers": 2}), resources)

@@ -12,6 +12,8 @@ from stepsmith.backbones.in_keras import features_in_keras
 from stepsmith.errors import InputError
 from stepsmith.spec.backbones import BACKBONES
 
+pytestmark = pytest.mark.usefixtures("real_backbone")
+
 NAME, SIDE = "dinov2-small", 42
 
 

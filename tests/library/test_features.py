@@ -27,6 +27,8 @@ from tests.support.features import BACKBONE, TINY, Asker, keys_of, photographs
 from tests.support.images import written
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.usefixtures("real_backbone")
+
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):

@@ -11,6 +11,8 @@ from tests.support.features import Asker, keys_of, photographs
 from tests.support.images import zipped
 from tests.support.store import with_settings
 
+pytestmark = pytest.mark.usefixtures("real_backbone")
+
 
 @pytest.fixture
 def database_url(tmp_path):

@@ -8,7 +8,7 @@ from tests.support.features import photographs
 from tests.support.images import zipped
 from tests.support.service import environment, service
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_backbone")]
 
 IMAGES = 240
 
